@@ -1,0 +1,4 @@
+"""The release, and the format of the specs, archives and results that it writes."""
+
+__version__ = "1.0.0"
+FORMAT = 1
