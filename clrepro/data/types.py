@@ -1,0 +1,70 @@
+"""OpenCL C's scalar and vector types."""
+
+import math
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_CODES = {
+    "char": "b",
+    "uchar": "B",
+    "short": "h",
+    "ushort": "H",
+    "int": "i",
+    "uint": "I",
+    "long": "q",
+    "ulong": "Q",
+    "half": "e",
+    "float": "f",
+    "double": "d",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ElementType:
+    name: str
+    scalar: str
+    lanes: int
+    code: str  # the scalar's letter, for `struct` and numpy
+    scalar_size: int
+
+    @property
+    def stored_lanes(self) -> int:
+        """A 3-vector takes the room of a 4-vector."""
+        return 4 if self.lanes == 3 else self.lanes
+
+    @property
+    def size(self) -> int:
+        return self.scalar_size * self.stored_lanes
+
+    @property
+    def is_float(self) -> bool:
+        return self.code in "efd"
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and greatest value of an integer type."""
+        bits = 8 * self.scalar_size
+        return (0, (1 << bits) - 1) if self.code.isupper() else (-(1 << bits - 1), (1 << bits - 1) - 1)
+
+    def pack(self, scalars: Sequence[float]) -> bytes:
+        """The bytes of whole elements, with zeros for padding. A float too large for the type is infinite."""
+        if self.lanes == 3:
+            scalars = [lane for at in range(0, len(scalars), 3) for lane in (*scalars[at : at + 3], 0)]
+        if self.code in "ef":
+            overflow = 65520.0 if self.code == "e" else 2.0**128 - 2.0**103
+            scalars = [math.copysign(math.inf, each) if abs(each) >= overflow else each for each in scalars]
+        return struct.pack(f"<{len(scalars)}{self.code}", *scalars)
+
+    def unpack(self, content: bytes) -> list[float]:
+        stored = struct.unpack(f"<{len(content) // self.scalar_size}{self.code}", content)
+        return [each for at, each in enumerate(stored) if at % self.stored_lanes < self.lanes]
+
+
+TYPES = {
+    name: ElementType(name, scalar, lanes, code, struct.calcsize(f"<{code}"))
+    for scalar, code in _CODES.items()
+    for lanes in (1, 2, 3, 4, 8, 16)
+    for name in [scalar if lanes == 1 else f"{scalar}{lanes}"]
+}
+BYTE = TYPES["uchar"]

@@ -1,0 +1,27 @@
+"""The most that clrepro accepts. Each is far above real use; docs/limits.md lists them for users."""
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+SPEC_BYTES = 32 * MIB
+SPEC_VALUES = 4_000_000  # scalars, lists and mappings, counting each use of an alias in full
+STEPS_FILE_BYTES = 256 * MIB
+NESTING = 64
+STEPS = 1_000_000  # as written, over the main run and all variants
+LOOP_DEPTH = 16
+VARIANTS = 100
+DATA_BYTES = 4 * GIB  # one piece of data
+HOST_BYTES = 16 * GIB  # all the host memory of one run
+ARGUMENT_BYTES = 1 * MIB
+PROGRAM_BYTES = 256 * MIB  # one source, header or binary
+ARCHIVE_MEMBERS = 50_000
+UNPACKED_BYTES = 16 * GIB
+JSON_BYTES = 32 * MIB  # a manifest, a result or a machine record
+OUTPUT_BYTES = 16 * MIB  # what is kept of each of a run's stdout and stderr
+TICKET_BYTES = 25_000_000  # GitHub's limit on attachments: a warning only
+
+
+def size_text(size: int) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit:
+            return f"{size / unit:.4g} {name}"
+    return f"{size} bytes"

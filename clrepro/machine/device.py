@@ -1,0 +1,44 @@
+"""The few facts about a device that selection and lowering need."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Device:
+    position: tuple[int, int]  # of its platform, and on that platform
+    platform: str
+    platform_vendor: str
+    platform_version: str
+    name: str
+    board: str  # AMD's marketing name; empty elsewhere
+    vendor: str
+    type: str  # gpu, cpu, accelerator or custom
+    version: str
+    c_version: str
+    driver: str
+    extensions: frozenset[str]  # the device's and its platform's
+    abilities: frozenset[str]  # out of ABILITIES
+    library: str  # the file that really holds the driver
+
+    def __str__(self) -> str:
+        board = f" [{self.board}]" if self.board and self.board != self.name else ""
+        return f"{self.name}{board} ({self.platform}, driver {self.driver})"
+
+
+ABILITIES = {
+    "compiler": "a compiler",
+    "images": "image support",
+    "il": "SPIR-V support",
+    "out_of_order": "out-of-order queues",
+    "svm_coarse": "coarse-grained SVM",
+    "svm_fine": "fine-grained SVM",
+    "svm_system": "system SVM",
+    "svm_atomics": "SVM atomics",
+}
+
+
+def version_of(text: str) -> tuple[int, int]:
+    """The number in `OpenCL 3.0 CUDA` or `2.0`; (0, 0) where there is none."""
+    found = re.search(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?", text)
+    return (int(found[1]), int(found[2] or 0)) if found else (0, 0)

@@ -1,0 +1,102 @@
+"""Chooses among devices by a spec's `device` and `requires`, and says why the others were passed over."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clrepro.machine.device import ABILITIES, Device, version_of
+
+Selector = Mapping[str, Any]
+
+# A word, with the dot that ties it to a number before it, and the sign and word that follow it.
+_WORD = re.compile(r"((?:(?<=[0-9])\.(?=[0-9]))?[^\W_]+)(?=([+-]?)([^\W_]?))")
+
+
+def has_words(text: str, wanted: str) -> bool:
+    """Whether `wanted` is a run of whole words or numbers in `text`, in any case."""
+    words, needle = _WORD.findall(text.casefold()), _WORD.findall(wanted.casefold())
+    return bool(needle) and any(
+        all(
+            # A sign belongs to the word in `xnack+`, but only joins two in `pthread-skylake`.
+            word == wanted_word and (not wanted_sign or joined or sign == wanted_sign)
+            for (word, sign, _), (wanted_word, wanted_sign, joined) in zip(words[at:], needle, strict=False)
+        )
+        for at in range(len(words) - len(needle) + 1)
+    )
+
+
+def mismatch(selector: Selector, device: Device) -> str | None:
+    """Why the selector does not accept the device, if it does not."""
+    fields = {
+        "platform": (device.platform, device.platform_vendor),
+        "name": (device.name, device.board),
+        "driver": (device.driver,),
+    }
+    reasons = [
+        f"its {key} is not '{selector[key]}'"
+        for key, texts in fields.items()
+        if key in selector and not any(has_words(text, selector[key]) for text in texts)
+    ]
+    if selector.get("type", "any") not in ("any", device.type):
+        reasons.append(f"its type is {device.type}, not {selector['type']}")
+    return "; ".join(reasons) or None
+
+
+def unmet(requires: Mapping[str, Any], device: Device, installed: Sequence[Device]) -> str | None:
+    """What `requires` asks for that the device or its machine lacks."""
+    lacking = [name for name in requires.get("extensions", ()) if name not in device.extensions]
+    if version_of(device.version) < version_of(requires.get("opencl", "")):
+        lacking.append(f"OpenCL {requires['opencl']} (it has '{device.version}')")
+    if "svm" in requires and f"svm_{requires['svm']}" not in device.abilities:
+        lacking.append(ABILITIES[f"svm_{requires['svm']}"])
+    if requires.get("images") and "images" not in device.abilities:
+        lacking.append(ABILITIES["images"])
+    others = requires.get("devices", ())
+    if not _each_has_its_own(others, [other for other in installed if other is not device]):
+        lacking.append("these devices installed beside it: " + "; ".join(map(describe, others)))
+    return "it needs " + ", ".join(lacking) if lacking else None
+
+
+def _each_has_its_own(selectors: Sequence[Selector], devices: Sequence[Device]) -> bool:
+    taken: dict[int, Selector] = {}
+
+    def place(selector: Selector, tried: set[int]) -> bool:
+        for at, device in enumerate(devices):
+            if at not in tried and mismatch(selector, device) is None:
+                tried.add(at)
+                if at not in taken or place(taken[at], tried):
+                    taken[at] = selector
+                    return True
+        return False
+
+    return all(place(selector, set()) for selector in selectors)
+
+
+def describe(selector: Selector) -> str:
+    return ", ".join(f"{key}={value}" for key, value in selector.items()) or "any"
+
+
+@dataclass(frozen=True)
+class Selection:
+    accepted: list[Device]  # the one to use comes first
+    passed_over: list[tuple[Device, str]]
+
+
+def select(selector: Selector, requires: Mapping[str, Any], installed: Sequence[Device]) -> Selection:
+    reasons = [mismatch(selector, device) for device in installed]
+    if "index" in selector:
+        # Counted before `requires`, so that an unmet need never moves the index to another device.
+        matches = [at for at, reason in enumerate(reasons) if reason is None]
+        for index, at in enumerate(matches):
+            if index != selector["index"]:
+                reasons[at] = f"it is match {index}, and the index is {selector['index']}"
+    judged = [
+        (device, reason or unmet(requires, device, installed))
+        for device, reason in zip(installed, reasons, strict=True)
+    ]
+    accepted = [device for device, reason in judged if reason is None]
+    return Selection(
+        accepted=sorted(accepted, key=lambda device: device.type != "gpu"),
+        passed_over=[(device, reason) for device, reason in judged if reason is not None],
+    )

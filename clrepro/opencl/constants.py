@@ -1,0 +1,34 @@
+"""OpenCL's named constants: errors, flags, enumerations and queries."""
+
+from pathlib import Path
+
+# Stands for the error of a function that has no code to give, such as clSVMAlloc.
+RETURNED_NULL = -(2**31)
+
+VALUES: dict[str, int] = {}
+GROUPS: dict[str, list[str]] = {}  # a C type, `error` or `execution_status`, and its constants
+ANSWERS: dict[str, str] = {}  # a query and its answer's type: `text`, a C type, or `TYPE[]`
+
+
+def _read_table() -> None:
+    group: list[str] = []
+    for line in Path(__file__).with_suffix(".txt").read_text("ascii").splitlines():
+        if line.startswith("["):
+            group = GROUPS.setdefault(line[1:-1], [])
+        elif line.startswith("CL_"):
+            name, value, *answer = line.split()
+            group.append(name)
+            VALUES[name] = int(value, 0)
+            if answer:
+                ANSWERS[name] = answer[0]
+
+
+_read_table()
+GROUPS["cl_svm_mem_flags"] = GROUPS["cl_mem_flags"]
+ERRORS = {name: VALUES[name] for name in GROUPS["error"]} | {"RETURNED_NULL": RETURNED_NULL}
+_ERROR_NAMES = {code: name for name, code in ERRORS.items()}
+
+
+def error_name(code: int) -> str:
+    """A vendor's own code, such as NVIDIA's -9999, stays a number."""
+    return _ERROR_NAMES.get(code, str(code))

@@ -1,0 +1,32 @@
+"""How the pixels of each image format lie in host memory."""
+
+CHANNELS = {
+    **dict.fromkeys(("CL_R", "CL_A", "CL_INTENSITY", "CL_LUMINANCE", "CL_DEPTH"), 1),
+    **dict.fromkeys(("CL_RG", "CL_RA", "CL_Rx"), 2),
+    **dict.fromkeys(("CL_RGB", "CL_RGx", "CL_sRGB"), 3),
+    **dict.fromkeys(("CL_RGBA", "CL_BGRA", "CL_ARGB", "CL_ABGR", "CL_RGBx"), 4),
+    **dict.fromkeys(("CL_sRGBA", "CL_sBGRA", "CL_sRGBx"), 4),
+}
+_CHANNEL_SCALARS = {
+    **dict.fromkeys(("CL_SNORM_INT8", "CL_SIGNED_INT8"), "char"),
+    **dict.fromkeys(("CL_SNORM_INT16", "CL_SIGNED_INT16"), "short"),
+    **dict.fromkeys(("CL_UNORM_INT8", "CL_UNSIGNED_INT8"), "uchar"),
+    **dict.fromkeys(("CL_UNORM_INT16", "CL_UNSIGNED_INT16"), "ushort"),
+    "CL_SIGNED_INT32": "int",
+    "CL_UNSIGNED_INT32": "uint",
+    "CL_HALF_FLOAT": "half",
+    "CL_FLOAT": "float",
+}
+_PACKED_PIXELS = {
+    **dict.fromkeys(("CL_UNORM_SHORT_565", "CL_UNORM_SHORT_555"), "ushort"),
+    **dict.fromkeys(("CL_UNORM_INT_101010", "CL_UNORM_INT_101010_2", "CL_UNORM_INT24"), "uint"),
+}
+
+
+def pixel_layout(order: str, channel_type: str) -> tuple[str, int] | None:
+    """The scalar that holds a channel and how many make a pixel; None for a format that we do not know."""
+    if channel_type in _PACKED_PIXELS:
+        return _PACKED_PIXELS[channel_type], 1
+    if order in CHANNELS and channel_type in _CHANNEL_SCALARS:
+        return _CHANNEL_SCALARS[channel_type], CHANNELS[order]
+    return None

@@ -1,0 +1,224 @@
+"""What a plan is made of.
+
+Every variable holds one 64-bit number: an object, an address or an answer. It starts as zero, except for
+`platform`, `device` and the blocks of `Plan.memory`. Names that the spec did not choose contain an `@`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from clrepro.data.types import ElementType
+from clrepro.data.values import Data, Tolerance
+
+POISON = 0xCD  # fills memory that the driver is to write, so that a read which does nothing cannot pass
+SUCCESS = (0,)
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    value: int
+    spelling: str  # as C, such as `CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR` or `sizeof(cl_mem)`
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    offset: int = 0  # bytes, added to an address
+
+
+Scalar = int | Constant | Variable | None  # None is NULL
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """The address of a C string."""
+
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Bytes:
+    """The address of a small value that the driver copies: a kernel argument or a fill pattern."""
+
+    type: ElementType
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """The address of a list that the driver reads: sizes, events, properties, or one object as an argument."""
+
+    ctype: str
+    items: tuple[Scalar | Text, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """The address of one of `opencl.types.STRUCTS`, with a value for each field."""
+
+    ctype: str
+    fields: tuple[Scalar, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Out:
+    """The address of zeroed room for one value per name. Each goes to its variable after the call."""
+
+    ctype: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The address where the call leaves its error code, zeroed before it."""
+
+
+Value = Scalar | Text | Bytes | Array | Struct | Out | Status
+
+
+@dataclass(slots=True)
+class Call:
+    """One OpenCL call. Its code is what it returns, or its Status, or else RETURNED_NULL for a NULL result."""
+
+    function: str
+    args: tuple[Value, ...]
+    result: str | None = None
+    accept: tuple[int, ...] = SUCCESS  # any other code is the run's failure
+    stop: bool = False  # an accepted error ends the run as passed
+    on_success: tuple[Op, ...] = ()  # what an accepted error leaves out
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate:
+    """Points a variable at new host memory that is never freed. Without data it is poisoned.
+
+    It is aligned to 128 bytes, or to 4096 from that size up, and at least one zero byte follows it.
+    """
+
+    name: str
+    size: int
+    data: Data | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    target: Variable
+    data: Data
+
+
+@dataclass(frozen=True, slots=True)
+class FromVariant:
+    """What the check with the same key saw in that variant's run, round for round."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Compares host memory with what is expected. A run can be asked to record it instead, by its key."""
+
+    key: str
+    source: Variable
+    type: ElementType
+    count: int
+    expect: Data | FromVariant | None
+    tolerance: Tolerance | None = None
+    deferred: bool = False  # the address is noted now, and compared after the last step
+    suspects: tuple[tuple[int, Data], ...] = ()  # each `observed.got`, by its signature's position
+
+
+@dataclass(frozen=True, slots=True)
+class CheckText:
+    """Compares a C string in host memory."""
+
+    subject: str
+    source: Variable
+    capacity: int
+    expected: bytes
+    whole: bool  # otherwise it need only be contained
+
+
+Relation = Literal["equals", "at_least", "at_most", "contains"]  # `contains`: all these bits are set
+
+
+@dataclass(frozen=True, slots=True)
+class CheckNumber:
+    subject: str
+    name: str
+    relation: Relation
+    expected: Scalar
+
+
+@dataclass(frozen=True, slots=True)
+class When:
+    """Runs its operations only if the variable is (or is not) zero."""
+
+    name: str
+    is_set: bool
+    ops: tuple[Op, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unset:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    count: int
+    steps: tuple[Step, ...]
+
+
+Op = Call | Allocate | Store | Check | CheckText | CheckNumber | When | Unset | Loop
+Where = tuple[str | int, ...]  # keys and positions that lead to a place in the spec
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The operations of one step of the spec, of making one object, or of `end`."""
+
+    names: tuple[str, ...]  # what `observed.step` may call it: its id, the object it makes, enclosing ids
+    label: str  # such as `kernel: add`
+    where: Where
+    timeout: float  # seconds, for each call
+    ops: tuple[Op, ...]
+
+    @property
+    def name(self) -> str:
+        """Its first name, or else its position in the spec: `#2`, or `#2.1` inside a repeat."""
+        if self.names:
+            return self.names[0]
+        return "#" + ".".join(str(part + 1) for part in self.where if isinstance(part, int))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    variables: dict[str, str]  # the C type of each; an address is `void*`
+    memory: tuple[Allocate, ...]  # made before the first step
+    steps: tuple[Step, ...]
+    timeout: float  # for the process's exit
+    needs: frozenset[str] = frozenset()  # `Device.abilities` without which a failure would say nothing
+    binaries: tuple[tuple[str, str], ...] = ()  # each program that is loaded from a binary, and the file
+    from_source: tuple[str, ...] = ()  # programs whose source stands in for a binary
+
+
+def walk(steps: Iterable[Step]) -> Iterator[tuple[Step, Op]]:
+    """Every operation once, in the order written, with its step. A position in this order names it."""
+    for step in steps:
+        for op in flatten(step.ops):
+            yield step, op
+            if isinstance(op, Loop):
+                yield from walk(op.steps)
+
+
+def flatten(ops: Iterable[Op]) -> Iterator[Op]:
+    """One step's operations and the conditional ones inside them, without entering loops."""
+    for op in ops:
+        yield op
+        if isinstance(op, Call) and op.on_success:
+            yield from flatten(op.on_success)
+        elif isinstance(op, When):
+            yield from flatten(op.ops)
