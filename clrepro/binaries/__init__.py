@@ -1,0 +1,1 @@
+"""Says what a device binary is and what it was built for, without loading it."""
