@@ -15,7 +15,7 @@ def from_header(content: bytes) -> Binary | None:
     head = _HEAD.search(content, 0, 4096)
     if head is None or b"\0" in content[: head.start()]:
         return None
-    return Binary("PTX", head[2] and text(head[2]), remarks=(f"PTX ISA {text(head[1])}",))
+    return Binary("PTX", text(head[2]) if head[2] else None, remarks=(f"PTX ISA {text(head[1])}",))
 
 
 def complete(binary: Binary, content: bytes) -> Binary:
