@@ -1,0 +1,88 @@
+"""Compiles the C that clrepro ships as source, so that its wheel can stay pure Python."""
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from clrepro.errors import InputError
+
+Target = Literal["linux", "windows"]
+
+# glibc 2.17 is that of CentOS 7, so the program starts on any distribution that still gets GPU drivers.
+_TRIPLES = {"linux": "x86_64-linux-gnu.2.17", "windows": "x86_64-windows-gnu"}
+_GET_ZIGLANG = "pip install 'clrepro[native]'"
+
+
+def compile_c(
+    sources: Sequence[Path],
+    output: Path,
+    *,
+    target: Target | None = None,
+    shared: bool = False,
+    flags: Sequence[str] = (),
+) -> None:
+    """Builds an executable or a shared library, for this machine unless there is a target.
+
+    `flags` follow the sources, so they may name libraries. A failed build leaves `output` as it was.
+    """
+    command = _compiler(target)
+    if shared:
+        command += ["-shared", "-fPIC"]
+    # Built in a folder of its own: linkers leave import libraries and debug files beside their output.
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".build-") as scratch:
+        built = Path(scratch, output.name).absolute()
+        command += ["-O2", *(str(source.absolute()) for source in sources), "-o", str(built), *flags]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode != 0:
+            said = (done.stderr + done.stdout).decode(errors="replace").strip()[-4000:]
+            raise InputError(f"the C compiler could not build {output.name}: {shlex.join(command)}\n{said}")
+        built.replace(output)
+
+
+def compile_cached(
+    sources: Sequence[Path],
+    name: str,
+    *,
+    headers: Sequence[Path] = (),
+    target: Target | None = None,
+    shared: bool = False,
+    flags: Sequence[str] = (),
+) -> Path:
+    """The file `name` in the user's cache, built first unless these sources and headers have been before."""
+    from platformdirs import user_cache_path
+
+    recipe = hashlib.sha256(repr((target, shared, list(flags), platform.platform())).encode())
+    for path in (*sources, *headers):
+        recipe.update(hashlib.sha256(path.read_bytes()).digest())
+    output = user_cache_path("clrepro", appauthor=False) / "native" / recipe.hexdigest()[:32] / name
+    if not output.exists():
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot write to the cache: {error}; set XDG_CACHE_HOME to another folder"
+            ) from error
+        compile_c(sources, output, target=target, shared=shared, flags=flags)
+    return output
+
+
+def _compiler(target: Target | None) -> list[str]:
+    if target is None:
+        named = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
+        for command in (named, ["cc"], ["gcc"], ["clang"]):
+            if command and shutil.which(command[0]):
+                return command
+    if find_spec("ziglang") is None:
+        if target is None:
+            raise InputError(f"this needs a C compiler: install gcc or clang, or run {_GET_ZIGLANG}")
+        raise InputError(f"building for {target} needs the ziglang cross-compiler: run {_GET_ZIGLANG}")
+    return [sys.executable, "-P", "-m", "ziglang", "cc", *(["-target", _TRIPLES[target]] if target else [])]
