@@ -95,7 +95,7 @@ class _Names:
                 return f"<{value}>"
             case "bytes":
                 address = int.from_bytes(bytes.fromhex(value), "little") if len(value) == 16 else None
-                return self.objects.get(address) or address and self.shared(address) or f"<{value}>"
+                return self.objects.get(address) or (address and self.shared(address)) or f"<{value}>"
         if not int(value):
             return None
         if kind.startswith("cl_"):
