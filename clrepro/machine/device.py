@@ -20,6 +20,7 @@ class Device:
     extensions: frozenset[str]  # the device's and its platform's
     abilities: frozenset[str]  # out of ABILITIES
     library: str  # the file that really holds the driver
+    work_group_size: int = 0  # the largest
 
     def __str__(self) -> str:
         board = f" [{self.board}]" if self.board and self.board != self.name else ""

@@ -48,6 +48,10 @@ def unmet(requires: Mapping[str, Any], device: Device, installed: Sequence[Devic
     lacking = [name for name in requires.get("extensions", ()) if name not in device.extensions]
     if version_of(device.version) < version_of(requires.get("opencl", "")):
         lacking.append(f"OpenCL {requires['opencl']} (it has '{device.version}')")
+    if version_of(device.c_version) < version_of(requires.get("opencl_c", "")):
+        lacking.append(f"OpenCL C {requires['opencl_c']} (it has '{device.c_version}')")
+    if device.work_group_size < requires.get("work_group_size", 0):
+        lacking.append(f"work-groups of {requires['work_group_size']} (it allows {device.work_group_size})")
     if "svm" in requires and f"svm_{requires['svm']}" not in device.abilities:
         lacking.append(ABILITIES[f"svm_{requires['svm']}"])
     if requires.get("images") and "images" not in device.abilities:
