@@ -16,6 +16,7 @@ PROGRAM_BYTES = 256 * MIB  # one source, header or binary
 ARCHIVE_MEMBERS = 50_000
 UNPACKED_BYTES = 16 * GIB
 JSON_BYTES = 32 * MIB  # a manifest, a result or a machine record
+CLINFO_BYTES = 4 * MIB
 OUTPUT_BYTES = 16 * MIB  # what is kept of each of a run's stdout and stderr
 TICKET_BYTES = 25_000_000  # GitHub's limit on attachments: a warning only
 

@@ -1,8 +1,11 @@
 """Makes the clinfo text that vendors ask for."""
 
+import re
 from typing import Any
 
 from clrepro.machine.children import output_of
+from clrepro.machine.clinfo_reader import OWN_HEADING, labels
+from clrepro.machine.facts import spelled
 from clrepro.machine.privacy import scrub
 
 CLINFO_SECONDS = 30.0
@@ -12,7 +15,8 @@ def clinfo_text(record: dict[str, Any]) -> str:
     """The real clinfo's output, scrubbed; ours where that is absent, fails, or has no device to show."""
     platforms = record.get("platforms", [])
     installed = any(p.get("devices") for p in platforms if p.get("origin", "installed") == "installed")
-    if installed:
+    would_hang = any("it hung" in problem.get("message", "") for problem in record.get("problems", []))
+    if installed and not would_hang:
         status, text = output_of("clinfo", seconds=CLINFO_SECONDS)
         if status == 0 and "Number of platforms" in text:
             return scrub(text.replace("\r\n", "\n"))
@@ -20,17 +24,16 @@ def clinfo_text(record: dict[str, Any]) -> str:
 
 
 def own_clinfo(record: dict[str, Any]) -> str:
-    """The record in clinfo's layout, with each query under its name in the API."""
+    """The record in the Linux clinfo's layout. Most queries go by their names in the API."""
     platforms = record.get("platforms", [])
-    lines = ["Written by clrepro, not by clinfo.", "", _line("Number of platforms", len(platforms))]
+    lines = [OWN_HEADING, "", _line("Number of platforms", len(platforms))]
     for platform in platforms:
-        lines += ["", *_info_lines(platform, "CL_PLATFORM_NAME")]
-        if "library" in platform:
-            lines.append(
-                _line("  Driver library", f"{platform['library']} ({platform.get('origin', 'installed')})")
-            )
-        lines.append(_line("Number of devices", len(platform.get("devices", []))))
-        for device in platform.get("devices", []):
+        library = f"{platform.get('library', 'unknown')} ({platform.get('origin', 'installed')})"
+        lines += [*_info_lines(platform, "CL_PLATFORM_NAME"), _line("  Driver library", library), ""]
+    for platform in platforms:
+        devices = platform.get("devices", [])
+        lines += [_info_lines(platform, "CL_PLATFORM_NAME")[0], _line("Number of devices", len(devices))]
+        for device in devices:
             lines += [*_info_lines(device, "CL_DEVICE_NAME"), ""]
     for problem in record.get("problems", []):
         lines.append(
@@ -40,10 +43,12 @@ def own_clinfo(record: dict[str, Any]) -> str:
 
 
 def _info_lines(owner: dict[str, Any], name_query: str) -> list[str]:
+    familiar = {
+        q[0]: label for label, q in labels().items() if re.match(r"(Platform|Device|Driver) [^:]+$", label)
+    }
     info = {name_query: ""} | owner.get("info", {})
-    return [_line(f"  {query}", value) for query, value in info.items()]
+    return [_line(f"  {familiar.get(query, query)}", spelled(query, value)) for query, value in info.items()]
 
 
-def _line(label: str, value: Any) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return f"{label:<52}  {' '.join(text.split())}".rstrip()
+def _line(label: str, value: object) -> str:
+    return f"{label:<52}  {value}".rstrip()

@@ -23,7 +23,7 @@ from clrepro.machine.host import host_record
 from clrepro.machine.privacy import scrub
 from clrepro.machine.registered import registered_libraries
 
-LOAD_SECONDS = 20.0  # waking several sleeping GPUs is slow
+LOAD_SECONDS = 15.0  # waking several sleeping GPUs is slow
 QUERY_SECONDS = 3.0
 _MOST_ROUNDS = 6
 # These would bring other drivers, or layers, into a probe.

@@ -19,13 +19,15 @@ _HOMES: list[_Rule] = [
     (
         re.compile(
             rf"(?i)(?:[a-z]:|/mnt/[a-z]){_SLASH}(?:Users|home|Documents and Settings){_SLASH}"
-            rf"(?:{_FOLDER}(?:[ ']{_FOLDER}){{0,3}}(?={_SLASH})|{_FOLDER})"
+            rf"(?:{_FOLDER}(?:[ ']{_FOLDER}){{0,3}}(?={_SLASH}|>)|{_FOLDER})"
         ),
         "~",
     ),
     (re.compile(rf"{_PATH_START}(?:/var|/usr|/export)?/(?:home|Users)/{_FOLDER}"), "~"),
 ]
 _IDENTIFIERS: list[_Rule] = [
+    # A shell's prompt, which gets pasted along with clinfo's output.
+    (re.compile(r"(?<![\w.-])[\w.-]{1,64}@[\w.-]{1,64}(?=:[~/]| [^\s\]]{1,64}\][$#]| ~)"), "<user>@<host>"),
     (
         re.compile(r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\bGPU-[0-9a-f]{8,}[0-9a-f-]*"),
         "<removed>",
@@ -33,7 +35,7 @@ _IDENTIFIERS: list[_Rule] = [
     (
         re.compile(
             r"(?i)((?:(?<![a-z])[ul]uid(?:_khr)?|\bserial[ _]?(?:number|no\b\.?)|\bunique id)"
-            r"(?: \(\w+\))?(?:[:=\"']|[^\S\n]){1,200})(?=[\w-]{0,40}\d|[0-9a-f-]{12})[\w-]{6,}"
+            r"(?: \(\w+\))?(?:[:=\"']|[^\S\n]){1,200})(?=[a-z-]{0,40}\d|[a-f-]{12})[a-z0-9-]{6,}"
         ),
         r"\1<removed>",
     ),

@@ -128,6 +128,7 @@ def _platforms(cl: Any, library: str | None) -> list[Any]:
             list_platforms(64, handles, ctypes.byref(count))
             return [cl.Platform.from_int_ptr(handle) for handle in handles[: count.value]]
         os.environ["OCL_ICD_VENDORS"] = library
+        os.environ["OCL_ICD_PLATFORM_SORT"] = "none"  # sorting would ask for devices, out of turn
     with suppress(cl.Error):
         return list(cl.get_platforms())
     return []

@@ -1,0 +1,208 @@
+"""Reads clinfo text: the Linux program's, AMD's program's of the same name, and our own.
+
+Forums change tabs, spaces and blank lines, so none of them carries meaning here: a line is a known label
+and what follows it.
+"""
+
+import html
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from clrepro import limits
+from clrepro.errors import InputError
+from clrepro.machine.facts import BIT_FIELDS, DEVICE_TYPES, ENUMERATIONS, ListedDevice, Listing, facts_of
+from clrepro.machine.privacy import scrub
+from clrepro.opencl.constants import ANSWERS
+
+OWN_HEADING = "Written by clrepro, not by clinfo."
+_MOST_DEVICES = 256
+_MARKUP = re.compile(r"(?im)^[^\S\n]*(?:>[^\S\n]*)+|\[/?(?:code|quote)\]|</?(?:pre|code)>|`|\\(?=[_\[\]#*])")
+_INVISIBLE = re.compile("[\u200b\ufeff\ufffd]")  # the last is a no-break space that was saved as ANSI
+_NUMBER = re.compile(r"0x[0-9a-f]{1,16}|\d{1,20}", re.IGNORECASE)
+_MORE_EXTENSIONS = re.compile(r"[a-z0-9_]\w*(?: (?:cl\w*|c))*")
+_WORDS = {"yes": 1, "no": 0, "scratchpad": 1, "read only": 1}
+
+
+@dataclass
+class _Block:
+    """The lines about one platform or device."""
+
+    info: dict[str, Any] = field(default_factory=dict)
+    other_lines: list[str] = field(default_factory=list)
+    devices: list["_Block"] = field(default_factory=list)
+    bit_field: str = ""  # the heading that flags now belong to
+
+
+def read_clinfo_file(path: Path) -> str:
+    """The text of a customer's clinfo, checked, and without what is private."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.CLINFO_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(content) > limits.CLINFO_BYTES:
+        raise InputError(
+            f"{path}: larger than {limits.size_text(limits.CLINFO_BYTES)}, so not clinfo's output"
+        )
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = scrub("\n".join(_INVISIBLE.sub(" ", html.unescape(text)).splitlines()) + "\n")
+    parse_clinfo(text, str(path))
+    return text
+
+
+def parse_clinfo(text: str, name: str) -> Listing:
+    lines = _clean_lines(text)
+    counts = [line for line in lines if "number of platforms" in line.lower()]
+    if len(counts) > 1:
+        raise InputError(f"{name}: it holds {len(counts)} runs of clinfo; give each a file of its own")
+    if counts and "number of devices" in counts[0].lower():
+        raise InputError(f"{name}: this clinfo text has lost its line breaks; ask for it as an attached file")
+    platforms = _platforms(lines)
+    devices = [
+        ListedDevice(facts_of(platform.info | device.info), device.other_lines)
+        for platform in platforms
+        for device in platform.devices
+    ]
+    if not (devices or counts):
+        raise InputError(
+            f"{name}: no clinfo output was found in it; run `clinfo > clinfo.txt`, with no options"
+        )
+    if max(len(devices), len(platforms)) > _MOST_DEVICES:
+        raise InputError(f"{name}: it lists more than {_MOST_DEVICES} devices or platforms")
+    amd = any(line.lower().startswith(("device type:", "number of platforms:")) for line in lines)
+    style = "clrepro's clinfo" if OWN_HEADING in lines else "AMD's clinfo" if amd else "clinfo"
+    return Listing(style, [str(platform.info.get("CL_PLATFORM_NAME", "")) for platform in platforms], devices)
+
+
+@cache
+def labels() -> dict[str, list[str]]:
+    """Each label, and the queries whose answers follow it."""
+    table = Path(__file__).with_name("clinfo_labels.txt").read_text("ascii").splitlines()
+    rows = [line.split(" | ") for line in table if line and not line.startswith("#")]
+    return {label: queries.split() for queries, *spellings in rows for label in spellings}
+
+
+@cache
+def _label_pattern() -> re.Pattern[str]:
+    longest_first = sorted(labels(), key=len, reverse=True)
+    known = "|".join(re.escape(label) + ("" if label.endswith(":") else "(?= |$)") for label in longest_first)
+    return re.compile(rf"({known}|CL_(?:DEVICE|PLATFORM|DRIVER)_\w+(?= |$)) ?(.*)")
+
+
+def _clean_lines(text: str) -> list[str]:
+    text = _MARKUP.sub("", re.sub(r"(?i)<br ?/?>", "\n", _INVISIBLE.sub(" ", html.unescape(text))))
+    lines = (" ".join(line.split()).replace("Profiling :", "Profiling:") for line in text.splitlines())
+    return [line for line in lines if line]
+
+
+def _entries(lines: list[str]) -> list[tuple[list[str], str, str]]:
+    """Each line's queries, its value and the line itself, with wrapped values joined again."""
+    entries: list[tuple[list[str], list[str], str]] = []
+    for line in lines:
+        if line.startswith(("NULL platform behavior", "ICD loader properties")):
+            break
+        found = _label_pattern().fullmatch(line)
+        queries, value, _ = entries[-1] if entries else ([], [], "")
+        last = queries[0] if queries else ""
+        if found:
+            entries.append((labels().get(found[1], [found[1]]), [found[2]], line))
+        elif last.endswith("_EXTENSIONS") and _MORE_EXTENSIONS.fullmatch(line) and ("_" in line or value[1:]):
+            value.append(f" {line}" if line.startswith(("cl_", "cles_")) else line)  # a console cuts mid-word
+        else:
+            entries.append(([], [], line))
+    return [(queries, "".join(value).strip(), line) for queries, value, line in entries]
+
+
+def _platforms(lines: list[str]) -> list[_Block]:
+    """Both programs list the platforms, and then name each again above its devices."""
+    platforms: list[_Block] = []
+    with_devices = 0  # how many of them have been named again
+    owner: _Block | None = None
+    entries = _entries(lines)
+    for at, (queries, value, line) in enumerate(entries):
+        query = queries[0] if queries else ""
+        if query == "CL_PLATFORM_NAME" and _counts_devices(entries[at + 1 : at + 2]):
+            named = (p for p in platforms[with_devices : with_devices + 64] if p.info.get(query) == value)
+            if (owner := next(named, None)) is None:
+                platforms.append(owner := _Block({query: value}))
+            with_devices += 1
+        elif query.startswith("CL_PLATFORM_"):
+            if not platforms or query in platforms[-1].info:
+                platforms.append(_Block())
+            owner = platforms[-1]
+            _take(owner, queries, value)
+        elif line.startswith(("Device Name", "Device Type:")):
+            if owner is None:
+                platforms.append(owner := _Block())
+            owner.devices.append(_Block())
+            _take(owner.devices[-1], queries, value)
+        elif owner and owner.devices and query != "-":
+            device = owner.devices[-1]
+            # Extensions come last in both programs. What follows may be the rest of a forum post.
+            if not _take(device, queries, value) and "CL_DEVICE_EXTENSIONS" not in device.info:
+                device.other_lines.append(line)
+    return platforms
+
+
+def _counts_devices(entries: list[tuple[list[str], str, str]]) -> bool:
+    return any(line.startswith("Number of devices") for _, _, line in entries)
+
+
+def _take(block: _Block, queries: list[str], text: str) -> bool:
+    """Stores a line's answers, unless it only starts like a line that we know."""
+    if not queries:
+        return False
+    query, number = queries[0], _number(queries[0], text)
+    if query in BIT_FIELDS and number is None:
+        block.bit_field = query
+        return True
+    if query in BIT_FIELDS.get(block.bit_field, ()):
+        flag = f"{block.bit_field} {query}"
+        answers: dict[str, Any] = {flag: text.lower()} if text in ("Yes", "No") else {}
+    elif query == "CL_DEVICE_MAX_WORK_ITEM_SIZES":  # AMD's has a line for each
+        block.info.setdefault(query, []).extend(re.findall(r"\d+", text))
+        return True
+    elif query == "CL_DEVICE_TOPOLOGY_AMD":
+        answers = {query: _topology(text)}
+    elif len(queries) > 1:
+        answers = dict(zip(queries, map(int, re.findall(r"\d{1,20}", text)), strict=False))
+    elif ANSWERS.get(query) == "text" or query == "CL_DEVICE_BOARD_NAME_AMD":
+        answers = {query: "" if text == "(n/a)" else text}
+    elif query not in _labelled_queries() and not text.isdecimal():
+        answers = {query: text}
+    else:
+        answers = (
+            {} if number is None or not query.startswith(("CL_DEVICE_", "CL_PLATFORM_")) else {query: number}
+        )
+    if not answers or answers.keys() & block.info.keys():
+        return False
+    block.info |= answers
+    return True
+
+
+@cache
+def _labelled_queries() -> frozenset[str]:
+    return frozenset(query for queries in labels().values() for query in queries)
+
+
+def _number(query: str, text: str) -> int | None:
+    text = text.lower()
+    if query == "CL_DEVICE_TYPE":
+        return next((bit for bit, name in DEVICE_TYPES.items() if name in text), None)
+    if query == "CL_DEVICE_VENDOR_ID" and re.fullmatch(r"[0-9a-f]{1,16}h", text):
+        return int(text[:-1], 16)
+    if found := _NUMBER.match(text):
+        return int(found[0], 16 if "x" in found[0] else 10)
+    return (_WORDS | {name: value for value, name in ENUMERATIONS.get(query, {}).items()}).get(text)
+
+
+def _topology(text: str) -> str:
+    if found := re.search(r"B#(-?\d{1,9}), ?D#(\d{1,9}), ?F#(\d{1,9})", text):
+        bus, device, function = map(int, found.groups())
+        return f"{bus & 0xFF:02x}:{device:02x}.{function:x}"
+    found = re.search(r"[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]+$", text)
+    return found[0] if found else text
