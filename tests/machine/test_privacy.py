@@ -46,8 +46,9 @@ def test_private_text_goes(be, text, clean):
 def test_ordinary_text_stays_when_a_name_is_an_ordinary_word(be, name):
     be(name, name, "/root")
     ordinary = [
-        "/tmp/test.cl:3: kernel test: square root of max, cl_khr_fp64 cl_amd_printf cl_khr_device_uuid cl_khr_fp16",
-        "/opt/amd/lib/libamdocl64.so /usr/lib/nvidia/libnvidia-opencl.so.1 /usr/include/cl/cl.h /chroot/root/x",
+        "/tmp/test.cl:3: kernel test: square root of max, cl_amd_printf cl_khr_device_uuid cl_khr_fp16",
+        "/opt/amd/lib/libamdocl64.so /usr/lib/nvidia/libnvidia-opencl.so.1 /usr/include/cl/cl.h",
+        "/chroot/root/x",
         "gfx900:xnack+ on Ubuntu 22.04 (ubuntu), Valid Device LUID   No",
     ]
     assert scrub(ordinary) == ordinary

@@ -1,0 +1,79 @@
+"""Finds the last good and first bad driver, or the one with the fix, where results show it."""
+
+import re
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any
+
+Result = dict[str, Any]
+_Version = tuple[tuple[int, ...], bool, tuple[int, ...]]
+# What a driver adds to the hardware's name, and changes between its versions.
+_DECORATION = re.compile(r"^(?:pthread|basic|cpu)-(?:[a-z0-9_]+-)*|^NVIDIA | \(LLVM .*| \[0x\w+\]|:.*")
+
+
+def history(results: list[Result]) -> list[str]:
+    """A line for each driver and piece of hardware that was tried with several versions."""
+    families: dict[tuple[str, ...], dict[_Version, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        # Another failure says nothing about this bug, and neither does a stand-in for its binary.
+        judged = result["verdict"] in ("passed", "reproduced") and not result.get("from_source")
+        if judged and result["device"] and (version := _version(result)):
+            families[_family(result)][version].append(result)
+    lines = []
+    for (platform, hardware, *_), by_version in families.items():
+        if story := _story([by_version[version] for version in sorted(by_version)]):
+            lines.append(f"{platform} on {hardware}: {story}.")
+    return lines
+
+
+def _family(result: Result) -> tuple[str, ...]:
+    """Versions mean something only within one vendor's driver, for one device and operating system."""
+    device = result["device"]
+    system = result.get("machine", {}).get("os", {}).get("system", "")
+    return device["platform"], _DECORATION.sub("", device["name"]).strip(), system
+
+
+def _version(result: Result) -> _Version | None:
+    """AMD has shipped several releases with one driver version, so a version in the label breaks ties."""
+    found = re.search(
+        r"(\d{1,18}(?:\.\d{1,18})*)([-~.]?(?:rc|pre|alpha|beta|dev))?", result["device"]["driver"], re.I
+    )
+    if found is None:
+        return None
+    in_label = re.search(r"\d{1,18}(?:\.\d{1,18})+", result.get("label", ""))
+    return _numbers(found[1]), not found[2], _numbers(in_label[0]) if in_label else ()
+
+
+def _numbers(dotted: str) -> tuple[int, ...]:
+    return tuple(map(int, dotted.split(".")))
+
+
+def _story(versions: list[list[Result]]) -> str:
+    """One sighting makes a version bad, however often it passed."""
+    is_bad = [any(result["verdict"] == "reproduced" for result in runs) for runs in versions]
+    names = [_name(runs[0]) for runs in versions]
+    if len(versions) > 1 and all(is_bad):
+        return f"reproduced on every version tried, from {names[0]} to {names[-1]}"
+    changes = [
+        f"fixed in {new} (last bad {old})" if was_bad else f"last good {old}, first bad {new}"
+        for (old, was_bad), (new, now_bad) in pairwise(zip(names, is_bad, strict=True))
+        if was_bad != now_bad
+    ]
+    sometimes = any(_also_passed(runs) for runs, bad in zip(versions, is_bad, strict=True) if bad)
+    doubt = (
+        "; the bug does not show in every run, so a pass is weak evidence" if changes and sometimes else ""
+    )
+    return "; then ".join(changes) + doubt
+
+
+def _also_passed(runs: list[Result]) -> bool:
+    return any(run["verdict"] == "passed" or run.get("attempts", {}).get("passed") for run in runs)
+
+
+def _name(result: Result) -> str:
+    driver, label = result["device"]["driver"], result.get("label")
+    return (
+        f"{label} [driver {driver}]"
+        if label and re.search(r"\d\.\d", label) and driver not in label
+        else driver
+    )

@@ -1,0 +1,67 @@
+"""A report as Markdown, for GitHub and GitLab."""
+
+import html
+import re
+from collections.abc import Iterable
+
+from clrepro.report import blocks
+from clrepro.terminal import one_line, printable
+
+# An underscore inside a word is never emphasis, and CL_OUT_OF_RESOURCES should stay searchable.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+WEB_ADDRESS = re.compile(r"https?://[\w.~:/?#@!$&'()*+,;=%-]+", re.ASCII)
+
+
+def markdown(report: Iterable[blocks.Block]) -> str:
+    return "\n\n".join(filter(None, map(_block, report))) + "\n"
+
+
+def _block(block: blocks.Block) -> str:
+    match block:
+        case blocks.Heading():
+            return f"{'#' * block.level} {_text(block.text)}"
+        case blocks.Paragraph():
+            return "\n".join(map(_text, block.text.strip().splitlines()))
+        case blocks.Fields():
+            return "\n".join(f"- **{_text(name)}:** {_text(value)}" for name, value in block.values.items())
+        case blocks.Bullets():
+            return "\n".join(f"- {_text(item)}" for item in block.items)
+        case blocks.Links():
+            return "\n".join(
+                f"- <{a}>" if WEB_ADDRESS.fullmatch(a) else f"- {_text(a)}" for a in block.addresses
+            )
+        case blocks.Steps():
+            return "\n".join(map(_step, block.steps))
+        case blocks.Table():
+            head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (block.columns, *block.rows))
+            return "\n".join([head, "|" + "---|" * len(block.columns), *rows])
+        case blocks.Verbatim(folded=True):
+            summary = html.escape(one_line(block.caption))
+            return f"<details><summary>{summary}</summary>\n\n{_fenced(block.text)}\n\n</details>"
+        case blocks.Verbatim():
+            return f"{_text(block.caption)}:\n\n{_fenced(block.text)}"
+        case blocks.Command():
+            return _fenced(block.text)
+    return ""
+
+
+def _step(step: blocks.NumberedStep) -> str:
+    text = _text(step.text) + (" **It fails here.**" if step.failing else "")
+    if not step.number:
+        return f"\n*{text}*\n"
+    return (
+        f"{step.label}. {text}"
+        if len(step.number) == 1
+        else f"{' ' * len(f'{step.number[0]}. ')}- {step.label}: {text}"
+    )
+
+
+def _text(text: str) -> str:
+    escaped = _SPECIAL.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+    escaped = re.sub("^/(?=[a-z])", "&#47;", escaped)  # GitLab obeys a line such as /close
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text).rstrip()}\n{fence}"

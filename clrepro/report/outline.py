@@ -1,0 +1,64 @@
+"""Numbers a plan's steps, finds the one that failed, and chooses which to show of a long plan."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from clrepro.plan import ops
+
+_ALL_UP_TO = 50
+_FIRST, _BEFORE_FAILURE, _AFTER_FAILURE, _LAST = 15, 12, 3, 4
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    number: tuple[int, ...]  # (6, 2) is the second step inside the repeat that is step 6
+    step: ops.Step
+
+
+@dataclass(frozen=True)
+class Outline:
+    shown: list[Entry | int]  # a number counts the steps that are left out there
+    failing: Entry | None
+    failing_op: ops.Op | None
+
+
+def outline(plan: ops.Plan, failure: dict[str, Any] | None) -> Outline:
+    entries = list(_numbered(plan.steps, ()))
+    step, op = _failing(plan, failure) if failure else (None, None)
+    at = next((at for at, entry in enumerate(entries) if entry.step is step), None)
+    kept = set(range(len(entries) if len(entries) <= _ALL_UP_TO else _FIRST))
+    kept |= set(range(max(len(entries) - _LAST, 0), len(entries)))
+    if at is not None:
+        kept |= set(range(max(at - _BEFORE_FAILURE, 0), min(at + _AFTER_FAILURE + 1, len(entries))))
+    repeats = {entries[at].number[:depth] for at in kept for depth in range(1, len(entries[at].number))}
+    shown: list[Entry | int] = []
+    for position, entry in enumerate(entries):
+        if position in kept or entry.number in repeats:
+            shown.append(entry)
+        elif isinstance(shown[-1], int):
+            shown[-1] += 1
+        else:
+            shown.append(1)
+    return Outline(shown, None if at is None else entries[at], op)
+
+
+def _numbered(steps: Iterable[ops.Step], enclosing: tuple[int, ...]) -> Iterator[Entry]:
+    for count, step in enumerate(steps, 1):
+        yield Entry((*enclosing, count), step)
+        for op in step.ops:
+            if isinstance(op, ops.Loop):
+                yield from _numbered(op.steps, (*enclosing, count))
+
+
+def _failing(plan: ops.Plan, failure: dict[str, Any]) -> tuple[ops.Step | None, ops.Op | None]:
+    """By position, where the step there has the failure's name; a result may come from another plan."""
+    name, position = failure.get("step"), int(min(failure.get("position", 2**31), 2**31))
+    for step, op in islice(ops.walk(plan.steps), position, position + 1):
+        if step.name == name:
+            return step, op
+    for step, op in ops.walk(plan.steps):
+        if step.name == name and isinstance(op, ops.Call) and failure.get("call") in (None, op.function):
+            return step, op
+    return None, None

@@ -1,0 +1,270 @@
+"""Puts a report together: the fields that vendors' forms ask for, in the order in which they are read."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from clrepro import limits
+from clrepro.binaries.identify import identify
+from clrepro.machine.clinfo_reader import parse_clinfo
+from clrepro.machine.facts import host_facts
+from clrepro.machine.switches import DRIVER_SWITCHES
+from clrepro.plan import ops
+from clrepro.plan.check import Spec
+from clrepro.plan.programs import NoBinary
+from clrepro.report import outcome
+from clrepro.report.blocks import (
+    Block,
+    Bullets,
+    Command,
+    Drawing,
+    Fields,
+    Heading,
+    Links,
+    NumberedStep,
+    Paragraph,
+    Steps,
+    counted,
+    shortened,
+)
+from clrepro.report.history import history
+from clrepro.report.outcome import Result
+from clrepro.report.outline import Outline, outline
+from clrepro.report.queues import picture
+from clrepro.report.words import Narrator, expectation
+from clrepro.spec.files import inside_path, read
+from clrepro.spec.problems import Document, listed
+
+_MOST_SOURCES, _MOST_BINARIES = 3, 20
+
+
+@dataclass(frozen=True)
+class Ticket:
+    spec: Spec
+    name: str  # what to give `replay`
+    bundle: str
+    results: list[Result] = field(default_factory=list)
+    clinfos: Mapping[str, str] = field(default_factory=dict)  # the text of each customer's clinfo, by name
+
+
+def report(ticket: Ticket) -> list[Block]:
+    # A heading with nothing under it is left out.
+    kept: list[Block] = []
+    for block in reversed([block for block in _blocks(ticket) if not _is_empty(block)]):
+        if not (isinstance(block, Heading) and (not kept or isinstance(kept[-1], Heading))):
+            kept.append(block)
+    return kept[::-1]
+
+
+def _is_empty(block: Block) -> bool:
+    match block:
+        case Bullets(content) | Links(content) | Paragraph(content) | Fields(content):
+            return not content
+    return False
+
+
+def _blocks(ticket: Ticket) -> Iterator[Block]:
+    spec, document, results = ticket.spec, ticket.spec.document, ticket.results
+    lead = outcome.leading(results)
+    failure = lead.get("failure") if lead and lead["verdict"] != "skipped" else None
+    plan = _plan_that_ran(spec, lead)
+    steps = outline(plan, failure)
+
+    yield Heading(spec.title, level=1)
+    yield Paragraph(_summary(lead, failure), lead["verdict"] if lead else "skipped")
+    yield Bullets(history(results))
+    yield Paragraph(document.get("description", "").strip())
+    yield Links(listed(document.get("links", [])))
+    yield Heading("Expected and observed")
+    yield Fields(_outcome_fields(document, lead, failure, steps))
+    yield from outcome.failure_details(failure) if failure else ()
+    yield Bullets([shortened(note, 600) for note in lead.get("notes", [])] if lead else [])
+    if results:
+        yield Heading("Results")
+        yield outcome.results_table(results, spec.variants, spec.controls)
+        yield outcome.remarks(results, spec.controls)
+    yield Heading("Steps to reproduce")
+    yield Command(_command(ticket, lead))
+    yield Fields(_conditions(document, lead))
+    yield _steps(plan, steps)
+    if (drawn := picture(steps)).boxes:
+        yield Drawing("queues.html", drawn)
+    yield Heading("Controls and variants")
+    yield Bullets([_variant(spec, name, lead) for name in spec.variants])
+    yield Heading("Caveats")
+    yield Bullets(listed(document.get("caveats", [])))
+    yield Heading("Bounds and races")
+    yield from outcome.bounds_check(results)
+    yield Heading("Programs")
+    yield Bullets(list(_binaries(spec)))
+    yield from _sources(spec)
+    yield Heading("Environment")
+    yield Fields(_environment(lead) if lead and lead["device"] else {})
+    for name, text in ticket.clinfos.items():
+        yield Paragraph(f"Devices in the customer's clinfo ({name}):")
+        yield Bullets([str(device) for device in parse_clinfo(text, name).devices] or ["none"])
+    yield Paragraph(f"Written by clrepro for bundle {ticket.bundle[:12]}.")
+
+
+def _plan_that_ran(spec: Spec, lead: Result | None) -> ops.Plan:
+    try:
+        if lead and lead["device"]:
+            return spec.plan_for(None, lead["device"]["name"], bool(lead.get("from_source")))
+    except NoBinary:
+        pass
+    return spec.plans[None]
+
+
+def _summary(lead: Result | None, failure: dict[str, Any] | None) -> str:
+    if lead is None:
+        return "Not replayed yet: there is no result from any device."
+    happened = f": {outcome.what_happened(failure)}" if failure else ""
+    return " ".join(
+        {
+            "reproduced": f"Reproduced on {outcome.where(lead)}{happened}.",
+            "different": f"Not reproduced, but it fails in another way on {outcome.where(lead)}{happened}.",
+            "passed": f"Not reproduced so far: it passed on {outcome.where(lead)}.",
+            "skipped": "Not judged so far: it was skipped wherever it was tried.",
+        }[lead["verdict"]].split()
+    )
+
+
+def _outcome_fields(
+    document: Document, lead: Result | None, failure: dict[str, Any] | None, steps: Outline
+) -> dict[str, str]:
+    expected = "Every call returns in time with its expected code, and every check holds."
+    place = f"in step {'.'.join(map(str, steps.failing.number))}" if steps.failing else ""
+    if isinstance(steps.failing_op, ops.Check | ops.CheckText | ops.CheckNumber):
+        expected = f"{expectation(steps.failing_op)}, {place}."
+    elif "stdout" in document.get("expected", {}):
+        expected += f" The kernels print {shortened(repr(document['expected']['stdout']), 400)}."
+    fields = {"Expected": expected}
+    if lead and failure:
+        named = f" ({failure['step']})" if steps.failing and steps.failing.step.names else ""
+        rounds = "".join(f", round {each}" for each in failure.get("rounds", []))
+        fields["Observed"] = f"{outcome.what_happened(failure)}{f', {place}{named}{rounds}' * bool(place)}."
+    if "observed" in document and not (lead and lead["verdict"] == "reproduced"):
+        fields["Observed by the reporter"] = "; or ".join(map(_settings, listed(document["observed"])))
+    if lead and lead["verdict"] != "skipped":
+        fields["Reproduction rate"] = outcome.rate(lead)
+    return fields
+
+
+def _settings(value: Any) -> str:
+    """A part of the spec, on one line."""
+    if isinstance(value, dict):
+        inner = (
+            f"{key}: {f'({_settings(v)})' if isinstance(v, dict) else _settings(v)}"
+            for key, v in value.items()
+        )
+        return shortened(", ".join(inner), 400)
+    if isinstance(value, list):
+        return shortened(f"[{', '.join(map(_settings, value[:50]))}]", 400)
+    return "null" if value is None else str(getattr(value, "text", value))
+
+
+def _command(ticket: Ticket, lead: Result | None) -> str:
+    words = ["clrepro", "replay", f"./{ticket.name}" if ticket.name.startswith("-") else ticket.name]
+    if lead and lead.get("from_source"):
+        words.append("--allow-source")
+    if lead and 0 < (attempts := lead.get("attempts", {})).get("reproduced", 0) < attempts["total"]:
+        words += ["--attempts", str(attempts["total"])]
+    if lead and lead.get("driver", {}).get("loaded") == "embedded" and lead["verdict"] == "reproduced":
+        words += ["--driver", "embedded"]
+    return shlex.join(words)
+
+
+def _conditions(document: Document, lead: Result | None) -> dict[str, str]:
+    confirmed = {True: " (confirmed for this run)", False: " (NOT confirmed for this run)", None: ""}
+    setup, env = "; ".join(listed(document.get("setup", []))), document.get("env", {})
+    # The command is there to be pasted, so it never grants these: whoever runs it should decide.
+    unknown = ", ".join(name for name in env if name not in DRIVER_SWITCHES)
+    fields = {
+        "Set-up conditions": setup and setup + confirmed[lead.get("setup_confirmed") if lead else None],
+        "Device": _settings(document.get("device", {})),
+        "Requires": _settings(document.get("requires", {})),
+        "Environment variables": " ".join(f"{name}={value}" for name, value in env.items()),
+        "Needs --allow-env for": unknown,
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _steps(plan: ops.Plan, steps: Outline) -> Steps:
+    narrator = Narrator(plan)
+    return Steps(
+        [
+            NumberedStep((), f"({counted(entry, 'step')} not shown; the spec has them all)")
+            if isinstance(entry, int)
+            else NumberedStep(entry.number, narrator.sentence(entry.step), entry is steps.failing)
+            for entry in steps.shown
+        ]
+    )
+
+
+def _variant(spec: Spec, name: str, lead: Result | None) -> str:
+    changes = {
+        key: value for key, value in (spec.draft.raw["variants"][name] or {}).items() if key != "control"
+    }
+    role = " (a control: it should pass)" if name in spec.controls else ""
+    ran = lead.get("variants", {}).get(name) if lead else None
+    failure = f", {outcome.what_happened(ran['failure'])}" if ran and ran.get("failure") else ""
+    verdict = f" Verdict: {ran['verdict']}{failure}." if ran else ""
+    return f"{name}{role}: {shortened('; '.join(_changes(changes, '')), 400) or 'no change'}.{verdict}"
+
+
+def _changes(patch: Document, prefix: str) -> Iterator[str]:
+    for key, value in patch.items():
+        if isinstance(value, dict) and value:
+            yield from _changes(value, f"{prefix}{key}.")
+        else:
+            yield f"without {prefix}{key}" if value is None else f"{prefix}{key} = {_settings(value)}"
+
+
+def _binaries(spec: Spec) -> Iterator[str]:
+    paths: dict[str, None] = {}
+    for program in (
+        each for document in spec.runs.values() for each in document.get("programs", {}).values()
+    ):
+        binary = program.get("binary")
+        named = [*(binary.values() if isinstance(binary, dict) else [binary]), program.get("il")]
+        paths |= dict.fromkeys(path for typed in named if typed and (path := inside_path(typed)))
+    for path in list(paths)[:_MOST_BINARIES]:
+        binary = identify(read(spec.files, path))
+        size = limits.size_text(spec.files.size(path) or 0)
+        yield shortened("; ".join([f"{path} ({size}): {binary.summary()}", *binary.details()[:8]]), 800)
+
+
+def _sources(spec: Spec) -> Iterator[Block]:
+    programs = [
+        (name, each)
+        for name, each in spec.document.get("programs", {}).items()
+        if {"code", "source"} & each.keys()
+    ]
+    for name, program in programs[:_MOST_SOURCES]:
+        path = inside_path(program.get("source", ""))
+        text = program["code"] if "code" in program else read(spec.files, path or "").decode(errors="replace")
+        yield outcome.excerpt(
+            f"Source of {name}" if "code" in program else f"Source of {name}, {path}", text, True
+        )
+
+
+def _environment(lead: Result) -> dict[str, str]:
+    device = lead["device"]
+    fields = {
+        "Device": outcome.device_name(lead),
+        "Device version": device.get("version"),
+        "Platform": ", ".join(filter(None, (device["platform"], device.get("platform_version")))),
+        "Driver version": ", ".join(filter(None, (device["driver"], lead.get("label")))),
+        "Driver library": lead.get("driver", {}).get("library"),
+    }
+    machine = lead.get("machine", {})
+    others = (
+        d.get("info", {}).get("CL_DEVICE_NAME")
+        for p in machine.get("platforms", [])
+        for d in p.get("devices", [])
+    )
+    fields["All devices"] = "; ".join(str(name) for name in others if name)
+    fields |= {name[0].upper() + name[1:]: v for name, v in host_facts(machine | {"packages": {}}).items()}
+    fields["Driver packages"] = ", ".join(map(" ".join, machine.get("packages", {}).items()))
+    return {name: shortened(value, 1500) for name, value in fields.items() if value}
