@@ -1,0 +1,1 @@
+"""Turns other projects' tests into specs."""

@@ -1,0 +1,179 @@
+"""Writes one piglit [test] as steps: the calls that piglit's tester makes for it, and its checks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from clrepro.data.types import TYPES
+from clrepro.importers.piglit_arguments import Argument, precision, read_argument, spacing
+from clrepro.importers.piglit_config import Refusal, Section
+
+Step = dict[str, Any]
+_HANDLE_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Subtest:
+    objects: dict[str, dict[str, Any]]  # under `buffers`, `images` and `samplers`
+    steps: list[Step]
+    work_group_size: int
+
+
+def subtest(config: Section, test: Section, name: str) -> Subtest:
+    """`name` is the launch's id, and starts the name of everything else."""
+    settings = Section(test.line, config.settings | test.settings)
+    inputs, outputs = _arguments(test)
+    if outputs and settings.flag("expect_test_fail"):
+        raise settings.settings["expect_test_fail"].refusal("a spec cannot expect values to differ")
+    kernel = test.text("kernel_name") or shared_kernel(config)
+    if not kernel:
+        raise Refusal(test.line, "this test has no kernel_name")
+    objects: dict[str, dict[str, Any]] = {"buffers": {}, "images": {}, "samplers": {}}
+    steps: list[Step] = []
+    values: dict[int, Any] = {}
+    made = []
+    for index, argument in sorted((outputs | inputs).items()):
+        if argument.kind == "value" or argument.contents == "null":
+            values[index] = _value(argument)
+            continue
+        values[index] = f"{name}_arg{index}"
+        made.append(values[index])
+        objects[f"{argument.kind}s"][values[index]] = _declaration(argument)
+        steps.append({"create": values[index]})
+        if index in inputs and argument.kind != "sampler":
+            steps.append({"write": values[index], "data": _data(argument)})
+    launch: Step = {"id": name, "kernel": kernel}
+    if list(values) == list(range(len(values))):
+        launch["args"] = list(values.values())
+    else:  # the others keep their values from an earlier test
+        steps += ({"set_arg": kernel, "index": index, "value": value} for index, value in values.items())
+    sizes = _sizes(settings)
+    steps += [launch | sizes | {"event": f"{name}_done"}, {"wait": f"{name}_done"}]
+    for index, argument in outputs.items():
+        steps += ({"read": values[index]} | read for read in _reads(argument, inputs.get(index, argument)))
+    own_kernel = [kernel] if kernel != shared_kernel(config) else []
+    if released := own_kernel + made:
+        steps.append({"release": released})
+    return Subtest(objects, steps, math.prod(sizes.get("local", [])))
+
+
+def shared_kernel(config: Section) -> str:
+    """The kernel object that lives through all tests, if there is one."""
+    return "" if config.text("kernel_name") in ("NULL", "null") else config.text("kernel_name")
+
+
+def _arguments(test: Section) -> tuple[dict[int, Argument], dict[int, Argument]]:
+    inputs: dict[int, Argument] = {}
+    outputs: dict[int, Argument] = {}
+    for entry in test.arguments:
+        argument = read_argument(entry)
+        same, opposite = (inputs, outputs) if entry.key == "arg_in" else (outputs, inputs)
+        if argument.index in same:
+            raise entry.refusal(f"argument {argument.index} is given twice")
+        if (other := opposite.get(argument.index)) and not (
+            argument.kind == other.kind == "buffer"
+            and "null" not in (argument.contents, other.contents)
+            and argument.count * argument.type.size == other.count * other.type.size
+        ):
+            raise entry.refusal("only a buffer, of one size, can be both an input and an output")
+        same[argument.index] = argument
+    return inputs, outputs
+
+
+def _sizes(settings: Section) -> dict[str, list[int]]:
+    dimensions = settings.number("dimensions", 1)
+    if not 1 <= dimensions <= 3:
+        raise settings.settings["dimensions"].refusal("expected 1, 2 or 3")
+    sizes = {"global": [1, 1, 1], "local": [1, 1, 1]}
+    for ours, theirs in (("global", "global_size"), ("local", "local_size"), ("offset", "global_offset")):
+        if ours != "global" and settings.text(theirs) in ("NULL", "null"):
+            sizes.pop(ours, None)
+        elif theirs in settings.settings:
+            sizes[ours] = settings.settings[theirs].sizes(3)
+    return {key: size[:dimensions] for key, size in sizes.items()}
+
+
+def _declaration(argument: Argument) -> dict[str, Any]:
+    if argument.kind == "buffer":
+        return {"type": argument.type.name, "count": argument.count}
+    if argument.kind == "image":
+        return argument.declaration | {
+            "flags": "read_only" if argument.entry.key == "arg_in" else "write_only"
+        }
+    return argument.declaration
+
+
+def _value(argument: Argument) -> dict[str, Any]:
+    if argument.contents == "null":
+        # The tester passes NULL with the size of a handle, whatever the buffer's length. That is a NULL
+        # buffer for a global parameter and so many bytes for a local one.
+        return {"local_bytes": argument.type.size if argument.kind == "value" else _HANDLE_BYTES}
+    lanes = _spelled(argument.written_out())
+    return {argument.type.name: lanes if len(lanes) > 1 else lanes[0]}
+
+
+def _data(argument: Argument) -> Any:
+    if argument.contents == "random":
+        return {"random": argument.index}
+    pattern = _spelled(argument.values)
+    if len(pattern) == 1 < argument.scalars:
+        return {"fill": pattern[0]}
+    if argument.kind == "buffer" and len(pattern) == argument.type.lanes < argument.scalars:
+        return {"fill": pattern}
+    return _spelled(argument.written_out())
+
+
+def _spelled(values: Any) -> list[float | str]:
+    return [
+        value if math.isfinite(value) else "-" * (math.copysign(1, value) < 0) + str(abs(value))
+        for value in values
+    ]
+
+
+def _reads(output: Argument, declared: Argument) -> Iterator[Step]:
+    view = {} if output.type == declared.type else {"type": output.type.name}
+    if not output.type.is_float or output.absolute:
+        tolerance = {"tolerance": {"abs": output.absolute}} if output.absolute else {}
+        yield view | {"expect": _data(output)} | tolerance
+    elif output.ulp >= 2 ** precision(output.type)[0]:  # piglit's way to accept any value
+        yield view
+    elif all("ulp" in _tolerance(value, output) for value in output.values):
+        yield view | {"expect": _data(output), "tolerance": {"ulp": output.ulp}}
+    elif output.kind == "image":
+        raise output.entry.refusal(
+            "near a power of two, this tolerance differs between the channels of a pixel"
+        )
+    else:
+        yield from _stretches(output)
+
+
+def _tolerance(value: float, output: Argument) -> dict[str, float]:
+    """piglit allows N times the spacing at the expected value; a spec's `ulp` counts N steps from it.
+
+    Those differ where the spacing changes within reach, at a power of two. There the bound is absolute.
+    """
+    scalar = TYPES[output.type.scalar]
+    value = abs(scalar.unpack(scalar.pack([value]))[0])
+    if output.ulp and math.isfinite(value):
+        step = spacing(value, scalar)
+        reach = output.ulp * step
+        if spacing(max(value - reach, 0), scalar) != step or spacing(value + reach - step, scalar) != step:
+            return {"abs": reach}
+    return {"ulp": output.ulp}
+
+
+def _stretches(output: Argument) -> Iterator[Step]:
+    """One read for each stretch of scalars that share a bound and are not parted by a 3-vector's padding."""
+    lanes, stored = output.type.lanes, output.type.stored_lanes
+    placed = ((at // lanes * (stored - lanes), at, value) for at, value in enumerate(output.written_out()))
+    for (padding, tolerance), stretch in groupby(placed, lambda each: (each[0], _tolerance(each[2], output))):
+        _, positions, values = zip(*stretch, strict=True)
+        offset = positions[0] + padding
+        yield {
+            "type": output.type.scalar,
+            "offset": offset,
+            "expect": _spelled(values),
+            "tolerance": tolerance,
+        }
