@@ -1,0 +1,1 @@
+"""From an unmodified application to a spec: a C layer writes a journal, and the journal becomes steps."""

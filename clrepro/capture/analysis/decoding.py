@@ -1,0 +1,132 @@
+"""Turns the words of a recorded call into values: objects, lists, bytes and places in SVM."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from clrepro.capture.analysis.ranges import Ranges
+from clrepro.capture.analysis.things import Memory, Place, Thing
+from clrepro.capture.recording.journal import NOT_KEPT, Call, Journal, damaged
+from clrepro.capture.recording.wrappers import Keeping, element_code, keeping
+from clrepro.opencl.constants import VALUES
+from clrepro.opencl.functions import Function, Parameter, function
+from clrepro.opencl.types import HANDLES, STRUCTS
+
+_Decode = Callable[["Decoder", int, Parameter], Any]
+
+
+class Decoder:
+    """Knows what each handle and address of one process stands for at the moment."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.things: dict[int, Thing] = {}
+        self.svm: Ranges[tuple[Memory, int] | None] = Ranges(None)
+        self.allocations: dict[Memory, int] = {}
+        self.doubtful: list[Thing] = []  # the latest call's objects that are foreign or released
+        self._lists: dict[tuple[int, str], tuple[int, ...]] = {}
+
+    def values(self, call: Call) -> dict[str, Any]:
+        self.doubtful = []
+        names, decoders = _decoders(call.name)
+        values: dict[str, Any] = dict(zip(names, call.words, strict=True))
+        for name, decode, parameter in decoders:
+            values[name] = decode(self, values[name], parameter) if values[name] else None
+        return values
+
+    def thing(self, handle: int, ctype: str) -> Thing:
+        found = self.things.get(handle)
+        if found is None or found.ctype != ctype:
+            found = Thing(ctype, foreign=True)
+        if found.foreign or found.references <= 0:
+            self.doubtful.append(found)
+        return found
+
+    def place(self, address: int) -> Place | int:
+        """An address outside SVM stays a number."""
+        (found,) = self.svm.within(address, address + 1)
+        return Place(found[0], address - found[1]) if found else address
+
+    def allocate(self, address: int, memory: Memory) -> None:
+        self.allocations[memory] = address
+        self.svm.set(address, address + memory.size, (memory, address))
+
+    def free(self, memory: Memory) -> None:
+        if address := self.allocations.pop(memory, None):
+            self.svm.set(address, address + memory.size, None)
+
+    def unreadable(self) -> None:
+        self.doubtful.append(Thing("void*", foreign=True))
+
+    def numbers(self, position: int, layout: str = "Q") -> tuple[int, ...]:
+        if position == NOT_KEPT:
+            self.unreadable()
+            return ()
+        if (position, layout) not in self._lists:
+            self._lists[position, layout] = self.journal.numbers(position, layout)
+        return self._lists[position, layout]
+
+    def content(self, position: int) -> bytes:
+        if position == NOT_KEPT:
+            self.unreadable()
+            return b""
+        return self.journal.blob(position)
+
+
+def _handles(decoder: Decoder, word: int, parameter: Parameter) -> list[Thing | None]:
+    return [decoder.thing(each, parameter.element) if each else None for each in decoder.numbers(word)]
+
+
+def _struct(decoder: Decoder, word: int, parameter: Parameter) -> dict[str, Any]:
+    numbers, names = decoder.numbers(word, element_code(parameter)), STRUCTS[parameter.element]
+    if word != NOT_KEPT and len(numbers) != len(names):
+        raise damaged(f"the {parameter.element} at byte {word} has the wrong length")
+    fields: dict[str, Any] = dict.fromkeys(names, 0) | dict(zip(names, numbers, strict=False))
+    if "buffer" in fields:
+        fields["buffer"] = decoder.thing(fields["buffer"], "cl_mem") if fields["buffer"] else None
+    return fields
+
+
+def _properties(decoder: Decoder, word: int, parameter: Parameter) -> list[Thing | int]:
+    numbers = decoder.numbers(word)
+    return [
+        decoder.thing(number, "cl_platform_id")
+        if number and at % 2 and numbers[at - 1] == VALUES["CL_CONTEXT_PLATFORM"]
+        else number
+        for at, number in enumerate(numbers)
+    ]
+
+
+def _decoder(owner: Function, parameter: Parameter) -> _Decode | None:
+    element = parameter.element
+    match keeping(owner, parameter):
+        case Keeping.AS_IS if parameter.ctype in HANDLES:
+            return lambda decoder, word, each: decoder.thing(word, each.ctype)
+        case Keeping.AS_IS if parameter.is_pointer:
+            return lambda decoder, word, _: decoder.place(word)
+        case Keeping.LIST if element in HANDLES:
+            return _handles
+        case Keeping.LIST if element in STRUCTS:
+            return _struct
+        case Keeping.LIST if element == "void*":
+            return lambda decoder, word, _: [decoder.place(address) for address in decoder.numbers(word)]
+        case Keeping.LIST if element != "void":
+            return lambda decoder, word, _: decoder.numbers(word)  # the other lists are all of size_t
+        case Keeping.LIST | Keeping.TEXT:
+            return lambda decoder, word, _: decoder.content(word)
+        case Keeping.TEXTS:
+            return lambda decoder, word, _: [
+                decoder.content(at) if at else None for at in decoder.numbers(word)
+            ]
+        case Keeping.PROPERTIES:
+            return _properties
+        case Keeping.WRITTEN:  # handles for now; whoever makes their objects puts those in
+            return lambda decoder, word, _: [] if word == NOT_KEPT else list(decoder.journal.numbers(word))
+    return None
+
+
+@cache
+def _decoders(name: str) -> tuple[list[str], list[tuple[str, _Decode, Parameter]]]:
+    owner = function(name)
+    decoders = [(each.name, decode, each) for each in owner.parameters if (decode := _decoder(owner, each))]
+    return [parameter.name for parameter in owner.parameters], decoders

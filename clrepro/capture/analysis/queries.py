@@ -1,0 +1,74 @@
+"""Which of an application's queries a spec keeps.
+
+An answer is never checked, since most differ between devices. So a query stays only if any sound driver
+takes it as it was asked: it is about an object, its answer has a fixed size, and OpenCL 1.2 has it.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+
+from clrepro.capture.analysis.making import constant_name
+from clrepro.capture.analysis.things import Act
+from clrepro.data.types import TYPES
+from clrepro.opencl.constants import ANSWERS, VALUES
+from clrepro.opencl.functions import function
+from clrepro.opencl.types import STRUCTS, scalar_name
+from clrepro.spec.problems import Document
+
+_GETTERS = frozenset(
+    f"clGet{subject}Info"
+    for subject in """Context CommandQueue MemObject Image Sampler Program ProgramBuild Kernel KernelWorkGroup
+    Event EventProfiling""".split()  # noqa: SIM905
+)
+_NOT_EVERYWHERE = frozenset(
+    """CL_QUEUE_SIZE CL_QUEUE_DEVICE_DEFAULT CL_MEM_USES_SVM_POINTER CL_SAMPLER_MIP_FILTER_MODE
+    CL_SAMPLER_LOD_MIN CL_SAMPLER_LOD_MAX CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT
+    CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT
+    CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE CL_PROFILING_COMMAND_COMPLETE CL_PROGRAM_NUM_KERNELS
+    CL_KERNEL_MAX_NUM_SUB_GROUPS CL_KERNEL_COMPILE_NUM_SUB_GROUPS""".split()  # noqa: SIM905
+)
+
+
+@cache
+def query_name(getter: str, value: int) -> str:
+    asked = next((each for each in function(getter).parameters if each.name == "param_name"), None)
+    return constant_name(asked.ctype, value) if asked else ""
+
+
+def is_kept(act: Act) -> bool:
+    values = act.values
+    if act.name not in _GETTERS or act.code or not values["param_value"]:
+        return False
+    return _answer_size(act.name, values["param_name"]) == int(values["param_value_size"])
+
+
+@cache
+def _answer_size(getter: str, value: int) -> int | None:
+    name = query_name(getter, value)
+    answer = ANSWERS.get(name, "text")
+    if name in _NOT_EVERYWHERE or answer == "text" or answer.endswith("]") or answer in STRUCTS:
+        return None
+    return TYPES[scalar_name(answer)].size
+
+
+def as_steps(questions: Iterable[str]) -> list[Document]:
+    """For an application that only asked about devices. An older driver may not know a query."""
+    listings: dict[str, Document] = {
+        "clGetPlatformIDs": {"num_platforms": {}},
+        "clGetDeviceIDs": {"device_type": "CL_DEVICE_TYPE_ALL", "num_devices": {}},
+    }
+    return [
+        {"call": name, "args": listings[name]}
+        if name in listings
+        else {"query": name, "returns": ["CL_SUCCESS", "CL_INVALID_VALUE"]}
+        for name in questions
+        if name
+    ]
+
+
+def reveals_completion(act: Act) -> bool:
+    """The layer records these two only when they say that the command is over."""
+    if act.name == "clGetEventInfo":
+        asks = act.values["param_name"] == VALUES["CL_EVENT_COMMAND_EXECUTION_STATUS"]
+        return bool(asks and act.values["param_value"])
+    return act.name == "clGetEventProfilingInfo"

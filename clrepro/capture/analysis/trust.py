@@ -1,0 +1,137 @@
+"""Follows data from command to command, to learn which reads a sound driver must answer alike.
+
+It also leaves out kernels that would run on data that was not kept: with garbage for an index or a pointer
+they could crash or hang a sound driver.
+"""
+
+import math
+
+from clrepro.capture.analysis.accesses import accesses, map_flags, mapping_of
+from clrepro.capture.analysis.history import LOSS
+from clrepro.capture.analysis.making import access
+from clrepro.capture.analysis.ranges import Ranges
+from clrepro.capture.analysis.things import Access, Act, Mapping, Memory, Trust
+from clrepro.capture.caveats import Caveats
+from clrepro.opencl.constants import VALUES
+from clrepro.opencl.functions import LAUNCHES
+
+# Errors that a sound driver with other limits need not give. Such a call may do its work there.
+DEVICE_ERRORS = frozenset(
+    VALUES[f"CL_{name}"]
+    for name in """OUT_OF_RESOURCES OUT_OF_HOST_MEMORY MEM_OBJECT_ALLOCATION_FAILURE INVALID_BUFFER_SIZE
+    INVALID_WORK_GROUP_SIZE INVALID_WORK_ITEM_SIZE INVALID_IMAGE_SIZE IMAGE_FORMAT_NOT_SUPPORTED MAP_FAILURE
+    MISALIGNED_SUB_BUFFER_OFFSET INVALID_QUEUE_PROPERTIES DEVICE_NOT_FOUND DEVICE_NOT_AVAILABLE INVALID_BINARY
+    DEVICE_PARTITION_FAILED BUILD_PROGRAM_FAILURE COMPILE_PROGRAM_FAILURE LINK_PROGRAM_FAILURE""".split()  # noqa: SIM905
+) | {-(2**31)}
+
+
+class _Contents:
+    def __init__(self, caveats: Caveats) -> None:
+        self._caveats = caveats
+        self._trust: dict[Memory, Ranges[Trust]] = {}
+        self._computed: set[Memory] = set()
+        self._steady: set[tuple[object, ...]] = set()  # launches that would change nothing in the above
+
+    def follow(self, act: Act) -> None:
+        if act.name in LAUNCHES and (not act.code or act.code in DEVICE_ERRORS):
+            self._launch(act)
+        elif act.name == LOSS:
+            for memory in self._trust:
+                self._set(access(memory, writes=True), Trust.LOST)
+        elif isinstance(act.result, Memory) and not act.code:
+            self._create(act.result, act)
+        elif act.name.startswith("clEnqueue") and (not act.code or act.code in DEVICE_ERRORS):
+            self._transfer(act)
+
+    def _of(self, part: Access) -> Trust:
+        found = self._trust[part.root].within(part.start, part.end) if part.root in self._trust else []
+        if len(found) > 1 and Trust.UNWRITTEN in found:
+            return max(Trust.UNPROVEN if each is Trust.UNWRITTEN else each for each in found)
+        return max(found, default=Trust.LOST)
+
+    def _set(self, part: Access, trust: Trust, if_unwritten: Trust = Trust.UNPROVEN) -> None:
+        ranges = self._trust.setdefault(part.root, Ranges(Trust.LOST))
+        if part.root.flags & VALUES["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
+            trust = Trust.LOST
+        for start, end, old in ranges.runs(part.start, part.end):
+            new = trust if part.exact else max(trust, if_unwritten if old is Trust.UNWRITTEN else old)
+            if new is not old:
+                ranges.set(start, end, new)
+                self._steady.clear()
+
+    def _create(self, memory: Memory, act: Act) -> None:
+        if memory.flags & VALUES["CL_MEM_SVM_FINE_GRAIN_BUFFER"]:
+            self._caveats.add("fine")
+        if not memory.within:
+            trust = Trust.UNWRITTEN if act.values.get("host_ptr") is None else Trust.SURE
+            is_lost = memory.foreign or act.is_incomplete or (trust is Trust.SURE and not act.data)
+            self._trust[memory] = Ranges(Trust.LOST if is_lost else trust)
+            self._set(access(memory, writes=True), Trust.LOST if is_lost else trust)
+
+    def _launch(self, act: Act) -> None:
+        parts = accesses(act)
+        is_lost = act.omitted or act.is_incomplete or any([argument.is_lost for argument in act.bound])  # noqa: C419
+        key = *parts, act.values.get("global_work_size"), act.is_racy or act.code, is_lost
+        if key in self._steady:
+            return
+        given = Trust.RACY if act.is_racy or act.code else Trust.SURE
+        items = math.prod(act.values.get("global_work_size") or [1])
+        for part in parts:
+            trust = self._of(part)
+            if trust is Trust.UNWRITTEN:
+                trust = Trust.LIKELY if part.writes else Trust.UNPROVEN
+            given = max(given, trust)
+        if is_lost or given is Trust.LOST:
+            given, act.omitted = Trust.LOST, True
+            self._caveats.add("lost", getattr(act.values["kernel"], "function", "") or "a kernel")
+        else:
+            self._steady.add(key)
+        for part in parts:
+            if part.writes:
+                self._computed.add(part.root)
+                self._set(part, given, Trust.LIKELY if items >= part.items else Trust.UNPROVEN)
+
+    def _transfer(self, act: Act) -> None:
+        parts = accesses(act)
+        sources = [part for part in parts if not part.writes]
+        trust = max(map(self._of, sources), default=Trust.SURE)
+        is_computed = any(part.root in self._computed for part in sources) or act.name == "clEnqueueFillImage"
+        if "Migrate" in act.name:
+            trust = Trust.UNWRITTEN
+        if act.may_be_overwritten:
+            trust = max(trust, Trust.UNPROVEN)
+        if act.is_racy or act.code:
+            trust = max(trust, Trust.RACY)
+        sends = not sources and ("ptr" in act.values or "src_ptr" in act.values or "nmap" in act.name)
+        mapping = mapping_of(act)
+        if mapping and (act.is_untouched or _is_unchanged(mapping, act)):
+            act.data = None
+            return
+        if act.omitted or act.is_incomplete or (sends and not act.data and not act.code):
+            trust = Trust.LOST
+        if act.name == "clEnqueueMapImage":
+            self._caveats.add("image maps")
+        act.trust, act.is_computed = trust, is_computed
+        for part in parts:
+            if part.writes:
+                self._set(part, Trust.UNPROVEN if trust is Trust.UNWRITTEN and not part.exact else trust)
+                if is_computed:
+                    self._computed.add(part.root)
+
+
+def _is_unchanged(mapping: Mapping, unmap: Act) -> bool:
+    """Zeros that the application wrote cannot be told from those of fresh memory."""
+    mapped = mapping.origin
+    if not (mapped and mapped.data and unmap.data and map_flags(mapping) & VALUES["CL_MAP_READ"]):
+        return False
+    content = unmap.data.read()
+    is_defined = mapped.trust is Trust.SURE or (
+        mapped.trust is Trust.LIKELY and content.count(0) < len(content)
+    )
+    return is_defined and content == mapped.data.read()
+
+
+def weigh(acts: list[Act], caveats: Caveats) -> None:
+    contents = _Contents(caveats)
+    for act in acts:
+        contents.follow(act)

@@ -1,0 +1,64 @@
+"""What a capture could not keep, in the words that the spec and its reports use."""
+
+from copy import deepcopy
+
+from clrepro.terminal import one_line
+
+_MOST_DETAILS = 8
+_TEXTS = {
+    "cut": "The capture stops early, because the disk or a limit on its size was reached.",
+    "threads": "The application called OpenCL from several threads. Replay makes their calls one at a time.",
+    "processes": "Several processes used OpenCL. Replay makes their calls in one, a process at a time.",
+    "callbacks": "Callbacks are not replayed ({}).",
+    "polls": "Where the application polled an event or was called back, the steps wait for the event.",
+    "extensions": "Extension and graphics-interop calls are left out: {}.",
+    "properties": "Context properties that hold addresses, as for graphics interop, are left out: {}.",
+    "fine": "What the host writes to fine-grained or system SVM is not kept.",
+    "pointers": "Pointers inside buffers or arguments would not be valid in another process.",
+    "image maps": "Pixels that pass through a mapped image are not kept.",
+    "lost": "Kernels that would run on data or objects that were not kept are left out: {}.",
+    "unknown": "Calls on objects or memory that the spec cannot make are left out: {}.",
+    "released": "The application used objects after their last release, and so does the spec: {}.",
+    "unfinished": "Calls that were still waiting when their process ended are left out: {}.",
+    "queries": "Answers to queries are not checked; queries about devices, text and lists are left out.",
+    "errors": "The application went on after these calls failed, so their steps accept the error: {}. "
+    "If that is the bug, remove `returns`.",
+    "devices": "Further devices are found by their position in the driver's list: {}.",
+    "headers": "These headers were not copied, so the spec may not build elsewhere: {}.",
+    "printf": "What kernels print is not checked; put it under `expected.stdout`.",
+    "gate": "The hang waits for a user event that nothing signals, so a sound driver hangs too.",
+    "outside": "The application crashed outside any OpenCL call, so the fault may be its own.",
+    "race": "The application's commands race with each other, so reads of these are checked only in the "
+    "variant `as-captured`: {}.",
+    "unsteady": "Reads of these may hold uninitialised or changing values, so they are checked in part, or "
+    "only in the variant `as-captured`: {}.",
+    "unchecked": "Reads of these are not checked, because nothing defined their values, nothing waited for "
+    "them, or their memory was reused: {}.",
+    "unverified": "No replay has confirmed the expected values; uninitialised bytes among them would differ.",
+    "rounding": "Floating-point results have a `tolerance`, since drivers may round differently. Remove it "
+    "to catch an error in the last bits.",
+}
+
+
+class Caveats:
+    def __init__(self) -> None:
+        self._details: dict[str, dict[str, None]] = {}
+
+    def add(self, kind: str, detail: str = "") -> None:
+        self._details.setdefault(kind, {})[detail] = None
+
+    def copy(self) -> "Caveats":
+        return deepcopy(self)
+
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._details
+
+    def texts(self) -> list[str]:
+        return [
+            text.format(_some(list(self._details[kind]))) for kind, text in _TEXTS.items() if kind in self
+        ]
+
+
+def _some(details: list[str]) -> str:
+    more = len(details) - _MOST_DETAILS
+    return one_line(", ".join(details[:_MOST_DETAILS])) + (f" and {more} more" if more > 0 else "")

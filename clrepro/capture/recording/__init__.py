@@ -1,0 +1,1 @@
+"""The layer, the running of the application, and the journals that they leave."""

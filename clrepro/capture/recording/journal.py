@@ -1,0 +1,161 @@
+"""Reads the journal that the layer writes for each process. layer/layer.h has its layout."""
+
+import mmap
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from clrepro import limits
+from clrepro.errors import InputError
+from clrepro.opencl.functions import function, function_names
+
+NOT_KEPT = 1  # in place of a blob's position: there was a pointer, but nothing could be copied from it
+FOREIGN, CALLED_BACK, DEVICE = (
+    "an extension function",
+    "a callback",
+    "a device",
+)  # records that are no core call
+
+_MAGIC = b"journal1"
+_HEADER = struct.Struct("<8s6Q256Q")
+_HEAD = struct.Struct("<HHI")
+_BLOB_HEAD = struct.Struct("<H2xIQ")
+_BLOB, _PADDING, _SWITCH = 0xFFFF, 0xFFFE, "a switch"
+_NOTES = {0xFFFD: (FOREIGN, 2), 0xFFFC: (DEVICE, 7), 0xFFFB: (CALLED_BACK, 1), 0xFFFA: (_SWITCH, 2)}
+_DEVICE_TYPES = {4: "gpu", 2: "cpu", 8: "accelerator"}
+_MOST_CALLS = 8 * limits.STEPS
+
+
+class Call(NamedTuple):
+    """Positions are offsets in the journal, and serve as its clock."""
+
+    name: str
+    position: int
+    thread: int
+    returned: int  # the position at that moment; 0 if it never did
+    code: int
+    result: int
+    payload: int
+    taken: int  # the position when received data was copied
+    words: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Header:
+    end: int
+    process: int
+    began: float  # seconds since 1970
+    is_cut_short: bool  # the disk was full
+    slowest: float  # seconds, of the calls that returned
+    exiting_thread: int  # 0 unless the process began an orderly exit
+    waiting: tuple[
+        tuple[float, int], ...
+    ]  # since when a thread is in its call, and the event if it is polling
+
+
+@dataclass(frozen=True)
+class Device:
+    platform: str
+    name: str
+    type: str
+    driver: str
+    library: str
+    twin: int  # how many devices of the same name came before it
+
+
+def damaged(why: str) -> InputError:
+    return InputError(f"the application's journal is damaged ({why}); capture it again")
+
+
+def read_header(path: Path) -> Header | None:
+    """None for the journal of a process that has not yet written one."""
+    with path.open("rb") as stream:
+        content = stream.read(_HEADER.size)
+    if not content[: len(_MAGIC)].strip(b"\0"):
+        return None
+    if len(content) < _HEADER.size or not content.startswith(_MAGIC):
+        raise damaged("it has no header")
+    _, end, process, began, trouble, slowest, exiting, *pairs = _HEADER.unpack(content)
+    waiting = tuple((ms / 1000, event) for ms, event in zip(pairs[::2], pairs[1::2], strict=True) if ms)
+    return Header(end, process, began / 1000, bool(trouble), slowest / 1000, exiting, waiting)
+
+
+class Journal:
+    def __init__(self, header: Header, content: mmap.mmap) -> None:
+        if not _HEADER.size <= header.end <= len(content) or header.end % 8:
+            raise damaged(f"it has {len(content)} of its {header.end} bytes")
+        self.header, self._content = header, content
+        self.is_cut_short = header.is_cut_short
+        # These are complete once `records` has run.
+        self.count = 0
+        self.devices: dict[int, Device] = {}
+        self.switches: dict[str, str] = {}
+
+    def size(self, position: int) -> int:
+        if _HEADER.size <= position <= self.header.end - 16:
+            slot, words, size = _BLOB_HEAD.unpack_from(self._content, position)
+            if slot == _BLOB and (size + 7) // 8 == words - 2 and position + 8 * words <= self.header.end:
+                return int(size)
+        raise damaged(f"nothing is stored at byte {position}")
+
+    def blob(self, position: int) -> bytes:
+        return self._content[position + 16 : position + 16 + self.size(position)]
+
+    def numbers(self, position: int, layout: str = "Q") -> tuple[int, ...]:
+        content = self.blob(position)
+        if len(content) % struct.calcsize(layout):
+            raise damaged(f"the list at byte {position} has the wrong length")
+        return tuple(number for element in struct.iter_unpack(layout, content) for number in element)
+
+    def text(self, position: int) -> str:
+        return self.blob(position).decode(errors="replace") if position > NOT_KEPT else ""
+
+    def records(self) -> Iterator[tuple[int, Call | tuple[int, ...]]]:
+        """Each with its position. A clSetKernelArg that succeeded, as most calls are, is only its words."""
+        kinds = {f.slot: (f.name, len(f.parameters)) for f in map(function, function_names())} | _NOTES
+        layouts = {
+            slot: (name, 6 + count, struct.Struct(f"<8xQqQQQ{count}Q").unpack_from)
+            for slot, (name, count) in kinds.items()
+        }
+        content, end, position, read_head = self._content, self.header.end, _HEADER.size, _HEAD.unpack_from
+        sets_argument, new_call = function("clSetKernelArg").slot, tuple.__new__  # twice as fast as Call()
+        while position < end and self.count < _MOST_CALLS:
+            slot, thread, words = read_head(content, position)
+            if not 0 < 8 * words <= end - position:
+                raise damaged(f"the record at byte {position} has no end")
+            if slot < _PADDING:
+                name, due, unpack = layouts.get(slot) or ("", 0, None)
+                if unpack is None or words != due:
+                    raise damaged(f"the record at byte {position} is of no known kind")
+                fields = unpack(content, position)
+                self.count += 1
+                if slot == sets_argument and fields[0] and not fields[1]:
+                    yield position, fields[5:]
+                elif name is _SWITCH:
+                    self.switches[self.text(fields[5])] = self.text(fields[6])
+                else:
+                    yield position, new_call(Call, (name, position, thread, *fields[:5], fields[5:]))
+            position += 8 * words
+        self.is_cut_short |= position < end
+
+    def describe(self, note: Call) -> Device:
+        handle, _, bits = note.words[:3]
+        platform, name, driver, library = (self.text(word).strip() for word in note.words[3:])
+        twin = sum((other.platform, other.name) == (platform, name) for other in self.devices.values())
+        kind = next((word for bit, word in _DEVICE_TYPES.items() if bits & bit), "any")
+        return self.devices.setdefault(handle, Device(platform, name, kind, driver, library, twin))
+
+
+@contextmanager
+def open_journal(path: Path, header: Header) -> Iterator[Journal]:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield Journal(header, content)
+
+
+def headers_in(folder: Path) -> dict[Path, Header]:
+    """The journals of the application's processes, oldest first."""
+    found = [(path, read_header(path)) for path in sorted(folder.glob("*.journal"))]
+    return dict(sorted(((path, header) for path, header in found if header), key=lambda pair: pair[1].began))

@@ -1,0 +1,116 @@
+"""Builds the layer, and sets up an environment in which an application loads it."""
+
+import ctypes
+import hashlib
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from clrepro.capture.recording.wrappers import version_script, wrappers_source
+from clrepro.errors import InputError
+from clrepro.machine.children import output_of
+from clrepro.native import Target, compile_cached
+
+_SOURCES = Path(__file__).with_name("layer")
+_SONAME = "libOpenCL.so.1"
+_FIND_LOADER = f"import ctypes; ctypes.CDLL('{_SONAME}'); print(open('/proc/self/maps').read())"
+
+
+@dataclass(frozen=True)
+class Loading:
+    env: dict[str, str]
+    how: str  # for the message about an empty journal
+
+
+def build_layer(target: Target | None = None) -> Path:
+    """One library, which is both a layer and a stand-in for the loader."""
+    generated = _generated("wrappers.c", wrappers_source())
+    name, flags = "OpenCL.dll", ["-std=gnu11", f"-I{_SOURCES}"]
+    if (target or sys.platform) == "linux":
+        versions = _generated("versions.map", version_script())
+        # Never unloaded, as a driver may hold its callback. Bound to its own functions, not a loader's.
+        linking = f"-Wl,-soname,{_SONAME},-z,nodelete,-Bsymbolic"
+        name, flags = _SONAME, [*flags, "-fvisibility=hidden", linking, f"-Wl,--version-script={versions}"]
+        flags += ["-ldl", "-pthread"]
+    sources = [*sorted(_SOURCES.glob("*.c")), generated]
+    return compile_cached(
+        sources, name, headers=[_SOURCES / "layer.h"], target=target, shared=True, flags=flags
+    )
+
+
+def _generated(name: str, text: str) -> Path:
+    from platformdirs import user_cache_path
+
+    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
+    path = user_cache_path("clrepro", appauthor=False) / "capture" / digest / name
+    if not path.exists():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+                draft.write(text.encode())
+            Path(draft.name).replace(path)
+        except OSError as error:
+            raise InputError(f"cannot write to the cache: {error}; set XDG_CACHE_HOME") from error
+    return path
+
+
+@contextmanager
+def loading(program: str, scratch: Path) -> Iterator[Loading]:
+    """Processes that are started inside the block, with its environment, write journals to `scratch`."""
+    if sys.platform not in ("linux", "win32"):
+        raise InputError("capture works on Linux and Windows")
+    # A copy, so that the folder which goes on the search path holds nothing else.
+    layer = Path(shutil.copy(build_layer(), scratch))
+    env = {**os.environ, "CLREPRO_JOURNALS": str(scratch)}
+    _prepend(env, "OPENCL_LAYERS", layer)
+    if sys.platform == "win32":
+        with _standing_in_on_windows(program, scratch, env) as how:
+            yield Loading(env, how)
+    else:
+        yield Loading(env, _stand_in_if_needed(program, layer, env))
+
+
+def _prepend(env: dict[str, str], name: str, path: Path) -> None:
+    env[name] = os.pathsep.join(filter(None, [str(path), env.get(name)]))
+
+
+def _stand_in_if_needed(program: str, layer: Path, env: dict[str, str]) -> str:
+    linked = re.search(r"libOpenCL\.so[.\d]* => (/.*) \(", output_of("ldd", program)[1])
+    found = linked or re.search(
+        r"(/.*libOpenCL.*)", output_of(sys.executable, "-I", "-S", "-c", _FIND_LOADER)[1]
+    )
+    if found is None or not (loader := Path(found[1])).is_file():
+        return f"as a layer only, because the system has no {_SONAME}"
+    if b"OPENCL_LAYERS" in loader.read_bytes():
+        return f"as a layer of {loader}"
+    env["CLREPRO_LOADER"] = str(loader.absolute())
+    layer.with_name("libOpenCL.so").symlink_to(layer)
+    _prepend(env, "LD_LIBRARY_PATH", layer.parent)
+    if linked:  # its own run path may come before LD_LIBRARY_PATH
+        env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {_SONAME if ' ' in str(layer) else layer}".strip()
+    return f"in place of {loader}, which has no layers"
+
+
+@contextmanager
+def _standing_in_on_windows(program: str, scratch: Path, env: dict[str, str]) -> Iterator[str]:
+    """Always, since the loader ignores OPENCL_LAYERS in an elevated process."""
+    system = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "OpenCL.dll")
+    loader = system if system.is_file() else Path(shutil.which("OpenCL.dll", os.F_OK) or system)
+    env["CLREPRO_LOADER"] = str(loader.absolute())
+    _prepend(env, "PATH", scratch)
+    # Child processes inherit this folder, and search it after their own and before System32.
+    set_folder = ctypes.CDLL("kernel32").SetDllDirectoryW
+    set_folder(str(scratch))
+    try:
+        if (own := Path(program).with_name("OpenCL.dll")).is_file():
+            yield f"as a layer of {own}, which ignores layers in an elevated process; move that file away"
+        else:
+            yield f"in place of {loader}"
+    finally:
+        set_folder(None)

@@ -1,0 +1,108 @@
+"""One capture from start to end: run the application, write the spec, and verify it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from clrepro.capture.document import Captured, convert
+from clrepro.capture.recording.application import Ending, run
+from clrepro.capture.recording.journal import headers_in
+from clrepro.capture.recording.loading import loading
+from clrepro.capture.writing.expectations import Finding, needs_probe, settled
+from clrepro.capture.writing.payloads import Payloads
+from clrepro.errors import InputError
+from clrepro.plan.check import check
+from clrepro.spec.draft import SPEC_NAME, draft_at
+from clrepro.spec.problems import Document
+from clrepro.spec.writer import write_spec
+
+Say = Callable[[str], None]
+
+
+def record(command: Sequence[str], folder: Path, timeout: float | None, say: Say) -> Captured:
+    """Leaves the capture's files in `folder`, or nothing."""
+    program = shutil.which(command[0])
+    if program is None:
+        raise InputError(f"cannot start {command[0]}: {_why_not(command[0])}")
+    _refuse_unusable(folder)
+    with tempfile.TemporaryDirectory(prefix="clrepro-", ignore_cleanup_errors=True) as temporary:
+        scratch = Path(temporary).absolute()
+        with loading(program, scratch) as loaded:
+            ending = run(command, loaded.env, scratch, timeout)
+        if not (headers := headers_in(scratch)):
+            raise InputError(_why_empty(command[0], program, ending, loaded.how))
+        say(f"The application {_how_it_ended(ending)}.")
+        (draft := scratch / "spec").mkdir()
+        captured = convert(headers, ending, Path(command[0]).name, draft)
+        shutil.copytree(draft, folder, dirs_exist_ok=True, copy_function=shutil.move)
+    return captured
+
+
+def write(captured: Captured, folder: Path, findings: Mapping[str, Finding] | None = None) -> Document:
+    document = settled(captured.document, findings or {}, captured.caveats, Payloads(folder))
+    write_spec(document, folder)
+    return document
+
+
+def verify(captured: Captured, folder: Path) -> tuple[Document, str]:
+    """Rewrites the spec without checks that a second run does not bear out, and says how its replay went."""
+    from clrepro.capture.verifying import replay_on, survival, try_reads
+
+    findings = try_reads(captured.document, folder, captured.device) if needs_probe(captured.document) else {}
+    for is_last in (False, True):
+        document = write(captured, folder, findings)
+        spec = check(draft_at(folder / SPEC_NAME))
+        result = replay_on(captured.device, spec)
+        if is_last or (result["failure"] or {}).get("symptom") != "wrong-result":
+            break
+        again = try_reads(captured.document, folder, captured.device)
+        findings = again | {name: finding for name, finding in findings.items() if not finding.agrees}
+    for path in folder.glob("expected/*"):
+        if f"expected/{path.name}" not in spec.paths:
+            path.unlink()
+    remark = (
+        f" Replay it with --driver {captured.device.library}."
+        if result["driver"]["loaded"] != "loader"
+        else ""
+    )
+    return document, survival(document, result) + remark
+
+
+def _why_not(program: str) -> str:
+    if Path(program).name == program and Path(program).is_file():
+        return f"it is not on the PATH; write ./{program}"
+    return "it is not an executable file" if Path(program).exists() else "there is no such program"
+
+
+def _refuse_unusable(folder: Path) -> None:
+    """Before the application runs, which may be hard to do again."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; choose another, or remove it")
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write to {nearest}")
+
+
+def _how_it_ended(ending: Ending) -> str:
+    if ending.stopped is not None:
+        return "was stopped"
+    return f"crashed with {ending.signal}" if ending.signal else f"ended with status {ending.status}"
+
+
+def _why_empty(name: str, program: str, ending: Ending, how: str) -> str:
+    opening = (
+        f"nothing was captured: {name} {_how_it_ended(ending)} without an OpenCL call that the layer saw"
+    )
+    with open(program, "rb") as stream:  # noqa: PTH123
+        start = stream.read(4096)
+    if start.startswith(b"\x7fELF\x01") or (start.startswith(b"MZ") and b"PE\0\0L\x01" in start):
+        return f"{opening}. It is a 32-bit program, and only 64-bit ones can be captured"
+    if Path(program).stat().st_mode & 0o6000:
+        return f"{opening}. It is set-uid or set-gid, and such a program ignores the layer"
+    return (
+        f"{opening}. The layer was offered {how}. Either the program did not get as far as OpenCL, or no "
+        "driver is installed (see `clrepro devices`), or the program clears its environment, runs in a "
+        "sandbox, loads a driver directly or brings a loader of its own that has no layers"
+    )

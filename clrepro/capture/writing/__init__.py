@@ -1,0 +1,1 @@
+"""From acts to the steps, declarations and files of a spec."""

@@ -1,0 +1,143 @@
+"""Writes acts as steps: a declaration or a verb where one fits, and else a call."""
+
+from collections import Counter
+
+from clrepro import limits
+from clrepro.capture.analysis.accesses import mapping_of
+from clrepro.capture.analysis.kernel_arguments import SET
+from clrepro.capture.analysis.things import Act, Mapping, Memory, Place, Thing, marker_for
+from clrepro.capture.analysis.trust import DEVICE_ERRORS
+from clrepro.capture.writing.calls import as_calls
+from clrepro.capture.writing.declarations import creation
+from clrepro.capture.writing.script import SECTIONS, Script, Unnamed
+from clrepro.capture.writing.verbs import as_verb
+from clrepro.opencl.constants import ERRORS, error_name
+from clrepro.spec.problems import Document
+
+_MOST_STEPS = 4 * limits.STEPS  # before folding
+
+
+def write_steps(script: Script, acts: list[Act]) -> None:
+    _choose_mappings(acts)
+    for act in acts:
+        if len(script.steps) > _MOST_STEPS:
+            script.caveats.add("cut")
+            break
+        _write(script, act)
+    script.steps = _tidied(script)
+
+
+def _choose_mappings(acts: list[Act]) -> None:
+    """Takes the verbs from mappings that are not undone latest first, or not on the buffer that made them."""
+    open_ones: dict[Memory, list[Mapping]] = {}
+    for act in acts:
+        if isinstance(made := act.result, Mapping) and made.place and not act.code:
+            open_ones.setdefault(made.place.memory, []).append(made)
+        elif "nmap" in act.name and not act.code and (mapping := mapping_of(act)) and mapping.place:
+            stack = open_ones.get(mapping.place.memory, [])
+            mapping.by_verb &= stack[-1:] == [mapping] and not act.omitted
+            if mapping in stack:
+                stack.remove(mapping)
+
+
+def _write(script: Script, act: Act) -> None:
+    if not act.omitted:
+        try:
+            return _write_as_it_is(script, act)
+        except Unnamed as missing:
+            if _find(script, missing.thing):
+                return _write(script, act)
+            script.caveats.add("unknown", "clSetKernelArg" if act.name == SET else act.name)
+    queue, event = act.values.get("command_queue"), act.event
+    for argument in act.sets if act.name != SET else ():
+        _write(script, Act(SET, {}, sets=(argument,)))
+    if (
+        queue
+        and queue.name
+        and not act.code
+        and act.name != "clEnqueueMarkerWithWaitList"
+        and (event or act.waits)
+    ):
+        stand_in = marker_for(queue, [each for each in act.waits if each and each.name], event or Thing(""))
+        stand_in.values["event"] = [event] if event else None
+        _write(script, stand_in)
+    return None
+
+
+def _write_as_it_is(script: Script, act: Act) -> None:
+    step = as_verb(script, act) or creation(script, act)
+    if step is not None:
+        script.steps.append(step)
+    else:
+        for argument in act.sets:
+            _write(script, Act(SET, {}, sets=(argument,)))
+        act.sets = ()
+        if step := as_verb(script, act):
+            script.steps.append(step)
+        else:
+            steps, step = as_calls(script, act)
+            script.steps += steps
+    if act.keys:
+        step |= act.keys
+    elif act.code or act.also_accepts:
+        _accept(script, act, step)
+    if not act.code and act.name.startswith(("clRe", "clSVMFree")):
+        subject = act.values.get("svm_pointer") or next(iter(act.values.values()))
+        if isinstance(subject, Place) and "release" not in step:
+            return
+        held = subject.memory if isinstance(subject, Place) else subject
+        script.count_reference(held, 1 if act.name.startswith("clRetain") else -1)
+
+
+def _accept(script: Script, act: Act, step: Document) -> None:
+    accepted = [act.code, *act.also_accepts, *([0] if act.code in DEVICE_ERRORS else [])]
+    spelled = [error_name(code) if error_name(code) in ERRORS else code for code in accepted]
+    step["returns"] = spelled if len(spelled) > 1 else spelled[0]
+    if act.code:
+        script.caveats.add("errors", f"{'clSetKernelArg' if act.name == SET else act.name} ({spelled[0]})")
+
+
+def _find(script: Script, thing: Thing) -> bool:
+    """Writes the call that listed a further device or platform, when a step first needs it."""
+    listing = thing.origin
+    if listing is None or listing.name not in ("clGetDeviceIDs", "clGetPlatformIDs") or listing.omitted:
+        return False
+    for listed in listing.values.get("devices") or listing.values["platforms"]:
+        if script.is_selected(listed):
+            script.name(listed)
+    _write(script, listing)
+    listing.omitted = True
+    return bool(thing.name)
+
+
+def _tidied(script: Script) -> list[Document]:
+    """Leaves out the `create` steps that a spec implies."""
+    steps, kept = script.steps, list[Document]()
+    made = Counter(step["create"] for step in steps if "create" in step)
+    for before, step, after in zip([{}, *steps], steps, [*steps[1:], {}], strict=False):
+        if "build" in step and before == {"create": step["build"]} and made[step["build"]] == 1:
+            kept[-1] = {"create": step["build"]} | {key: each for key, each in step.items() if key != "build"}
+        elif "create" in step and len(step) == 1 and "." in step["create"] and "returns" not in after:
+            if after.get("kernel", after.get("set_arg")) not in (
+                step["create"],
+                _bare(script, step["create"]),
+            ):
+                kept.append(step)
+        else:
+            kept.append(step)
+    first = int(bool(kept) and kept[0].get("result") == "context")
+    if not first and kept[:1] != [{"create": "context"}]:
+        return kept
+    built = {step["build"] for step in kept if "build" in step}
+    ranks = {name: rank for rank, section in enumerate(SECTIONS) for name in script.declared[section]}
+    last, rank = 1, 0
+    for step in kept[1:]:
+        name = step.get("create", "")
+        if len(step) > 1 or ranks.get(name, -1) < rank or made[name] > 1 or name in built:
+            break
+        last, rank = last + 1, ranks[name]
+    return kept[:first] + kept[last:]
+
+
+def _bare(script: Script, kernel: str) -> str:
+    return kernel.partition(".")[2] if script.counts["cl_program"] == 1 else kernel

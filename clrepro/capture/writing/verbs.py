@@ -1,0 +1,334 @@
+"""Writes an act as a verb, where lowering that verb gives the same call back."""
+
+from collections.abc import Callable
+from typing import Any
+
+from clrepro.capture.analysis.accesses import map_flags, mapping_of
+from clrepro.capture.analysis.kernel_arguments import SET
+from clrepro.capture.analysis.queries import is_kept, query_name
+from clrepro.capture.analysis.things import Act, Argument, Mapping, Memory, Place, Program, Thing
+from clrepro.capture.writing.payloads import one_value
+from clrepro.capture.writing.script import Script
+from clrepro.data.types import BYTE, TYPES, ElementType
+from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.spec.problems import Document
+
+_Writer = Callable[[Script, Act], Document | None]
+_WRITERS: dict[str, _Writer] = {}
+_UNSIGNED = {
+    1: "uchar",
+    2: "ushort",
+    4: "uint",
+    8: "ulong",
+    16: "uint4",
+    32: "uint8",
+    64: "uint16",
+    128: "ulong16",
+}
+_MAP_FLAGS = {VALUES[name]: name.removeprefix("CL_MAP_").lower() for name in GROUPS["cl_map_flags"]}
+
+
+def _writes(*names: str) -> Callable[[_Writer], _Writer]:
+    def register(writer: _Writer) -> _Writer:
+        _WRITERS.update(dict.fromkeys(names, writer))
+        return writer
+
+    return register
+
+
+def as_verb(script: Script, act: Act) -> Document | None:
+    values, writer = act.values, _WRITERS.get(act.name)
+    if writer is None:
+        return _query(script, act) if act.name.startswith("clGet") else None
+    if "event_wait_list" not in values:
+        return writer(script, act)
+    queue, waits = values["command_queue"], values["event_wait_list"]
+    if (
+        queue is None
+        or len(waits or ()) != values["num_events_in_wait_list"]
+        or waits == []
+        or None in (waits or ())
+    ):
+        return None
+    on, after = script.name(queue), [script.name(event) for event in waits or ()]
+    step = writer(script, act)
+    if step is None:
+        return None
+    if script.counts["cl_command_queue"] > 1 and "marker" not in step and "barrier" not in step:
+        step["queue"] = on
+    if act.blocking_parameter and not act.blocks and "copy" not in step:
+        step["blocking"] = False
+    if after:
+        step["after"] = after
+    if values["event"] is not None:
+        step["event"] = script.define(act.event or Thing("cl_event", act))
+    return step
+
+
+def spelled_argument(script: Script, argument: Argument) -> Any:
+    """NotImplemented where only `call` can pass it."""
+    if argument.spelling is None:
+        argument.spelling = _argument(script, argument)
+    return argument.spelling
+
+
+def _argument(script: Script, argument: Argument) -> Any:
+    value, declared = argument.value, argument.kernel.parameters[argument.index : argument.index + 1]
+    if isinstance(value, Place):
+        return NotImplemented if value.offset else script.name(value.memory)
+    if isinstance(value, Thing):
+        return script.name(value)
+    if argument.size is None or value == b"":
+        return NotImplemented
+    if value is None:
+        return {"local_bytes": argument.size}
+    if declared and declared[0].is_object and value == bytes(8):
+        return None
+    element = declared[0].element if declared and not declared[0].is_object else None
+    number = one_value(value, element) if element else None
+    return {element.name: number} if element and number is not None else {"hex": value.hex()}
+
+
+@_writes(SET)
+def _set_argument(script: Script, act: Act) -> Document:
+    (argument,) = act.sets
+    kernel, value = script.name(argument.kernel), spelled_argument(script, argument)
+    if value is not NotImplemented:
+        return {"set_arg": kernel, "index": argument.index, "value": value}
+    place, arguments = argument.value, {"kernel": kernel, "arg_index": argument.index}
+    if argument.size is not None:
+        return {"call": "clSetKernelArg", "args": arguments | {"arg_size": 0, "arg_value": {"uchar": 0}}}
+    address = {"of": script.name(place.memory), "offset": place.offset} if isinstance(place, Place) else None
+    return {"call": "clSetKernelArgSVMPointer", "args": arguments | {"arg_value": address}}
+
+
+@_writes("clEnqueueNDRangeKernel")
+def _launch(script: Script, act: Act) -> Document | None:
+    values = act.values
+    if values["kernel"] is None or not 0 < len(values["global_work_size"] or ()) <= 16:
+        return None
+    step: Document = {"kernel": script.name(values["kernel"])}
+    if act.sets:
+        step["args"] = [each.spelling or spelled_argument(script, each) for each in act.sets]
+        if NotImplemented in step["args"]:
+            return None
+    for key, name in (
+        ("global", "global_work_size"),
+        ("local", "local_work_size"),
+        ("offset", "global_work_offset"),
+    ):
+        if sizes := values[name]:
+            step[key] = sizes[0] if len(sizes) == 1 else list(sizes)
+    return step
+
+
+def _place(act: Act, buffer: str, offset: str, pointer: str) -> Place | None:
+    """Only a range that lies inside its buffer."""
+    values = act.values
+    place = (
+        Place(values[buffer], values[offset])
+        if isinstance(values.get(buffer), Memory)
+        else values.get(pointer)
+    )
+    fits = (
+        isinstance(place, Place)
+        and not place.memory.extent
+        and 0 < values["size"] <= place.memory.size - place.offset
+    )
+    return place if fits else None
+
+
+def _range(script: Script, verb: str, place: Place, size: int, element: ElementType) -> Document:
+    step: Document = {verb: script.name(place.memory)}
+    if element is not script.elements.get(place.memory, BYTE):
+        step["type"] = element.name
+    if place.offset:
+        step["offset"] = place.offset // element.size
+    if size != place.memory.size:
+        step["count"] = size // element.size
+    return step
+
+
+@_writes("clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueSVMMemcpy")
+def _transfer(script: Script, act: Act) -> Document | None:
+    values, size = act.values, act.values["size"]
+    if isinstance(values.get("src_ptr"), Place) and isinstance(values["dst_ptr"], Place):
+        return None if act.blocks else _copy(script, act)
+    reads = "Read" in act.name or isinstance(values.get("src_ptr"), Place)
+    place = _place(act, "buffer", "offset", "src_ptr" if reads else "dst_ptr")
+    host = values.get("ptr") or values.get("dst_ptr" if reads else "src_ptr")
+    if place is None or type(host) is not int or not (reads or act.data):
+        return None
+    element = script.element(place.memory, place.offset, size, data=act.data)
+    return _with_data(
+        script, act, place, element, _range(script, "read" if reads else "write", place, size, element)
+    )
+
+
+def _with_data(script: Script, act: Act, place: Place, element: ElementType, step: Document) -> Document:
+    if "read" in step:
+        step |= script.expectation(act, place.memory, element, place.offset, step)
+    elif act.data:
+        step["data"] = script.payloads.data(act.data, element, place.memory.name)
+    return step
+
+
+@_writes("clEnqueueReadImage", "clEnqueueWriteImage")
+def _pixels(script: Script, act: Act) -> Document | None:
+    values, reads = act.values, "Read" in act.name
+    image, is_pitched = values["image"], any(value for key, value in values.items() if key.endswith("pitch"))
+    if act.code or is_pitched or type(values["ptr"]) is not int or not (reads or act.data):
+        return None
+    if (
+        image is None
+        or image.name not in script.declared["images"]
+        or not (values["origin"] and values["region"])
+    ):
+        return None
+    step: Document = {"read" if reads else "write": image.name}
+    if any(values["origin"]) or values["region"] != (*image.extent, 1, 1)[:3]:
+        step |= {"origin": list(values["origin"]), "region": list(values["region"])}
+    return _with_data(script, act, Place(image, hash(values["origin"])), image.element, step)
+
+
+@_writes("clEnqueueCopyBuffer")
+def _copy(script: Script, act: Act) -> Document | None:
+    source, target = (_place(act, f"{end}_buffer", f"{end}_offset", f"{end}_ptr") for end in ("src", "dst"))
+    if source is None or target is None:
+        return None
+    element, size = script.elements.get(source.memory, BYTE), act.values["size"]
+    to_offset, rest = divmod(target.offset, script.elements.get(target.memory, BYTE).size)
+    if rest or source.offset % element.size or size % element.size:
+        return None
+    step = _range(script, "copy", source, size, element) | {"to": script.name(target.memory)}
+    return step | ({"to_offset": to_offset} if to_offset else {})
+
+
+@_writes("clEnqueueFillBuffer", "clEnqueueSVMMemFill")
+def _fill(script: Script, act: Act) -> Document | None:
+    place, pattern, size = (
+        _place(act, "buffer", "offset", "svm_ptr"),
+        act.values["pattern"] or b"",
+        act.values["size"],
+    )
+    if place is None or len(pattern) not in _UNSIGNED or place.offset % len(pattern) or size % len(pattern):
+        return None
+    element = script.element(place.memory)
+    if one_value(pattern, element) is None:
+        element = TYPES[_UNSIGNED[len(pattern)]]
+    return _range(script, "fill_buffer", place, size, element) | {"value": one_value(pattern, element)}
+
+
+def mapped_element(script: Script, mapping: Mapping) -> ElementType:
+    assert mapping.place and mapping.origin
+    data = mapping.origin.data if is_read(mapping) or not mapping.unmap else mapping.unmap.data
+    return script.element(mapping.place.memory, mapping.place.offset, mapping.size, data=data)
+
+
+def is_read(mapping: Mapping) -> bool:
+    return bool(map_flags(mapping) & VALUES["CL_MAP_READ"])
+
+
+def mapped_expectation(script: Script, mapping: Mapping, step: Document) -> Document:
+    if not (is_read(mapping) and mapping.origin and mapping.place):
+        return step
+    memory, offset = mapping.place
+    return (
+        step
+        | script.expectation(mapping.origin, memory, mapped_element(script, mapping), offset, step)
+        | step
+    )
+
+
+def mapped_data(script: Script, mapping: Mapping, unmap: Act) -> Document:
+    if not (unmap.data and mapping.place) or unmap.code:
+        return {}
+    return {
+        "data": script.payloads.data(unmap.data, mapped_element(script, mapping), mapping.place.memory.name)
+    }
+
+
+@_writes("clEnqueueMapBuffer", "clEnqueueSVMMap")
+def _map(script: Script, act: Act) -> Document | None:
+    mapping, place = act.result, _place(act, "buffer", "offset", "svm_ptr")
+    if not isinstance(mapping, Mapping):
+        return None
+    flags = [name for bit, name in _MAP_FLAGS.items() if map_flags(mapping) & bit]
+    mapping.by_verb &= place is not None and 0 < map_flags(mapping) < 8 and not act.code
+    if place is None or not mapping.by_verb:
+        return None
+    step = _range(script, "map", place, mapping.size, mapped_element(script, mapping)) | {"flags": flags}
+    mapping.name = place.memory.name
+    return mapped_expectation(script, mapping, step) if act.blocks else step
+
+
+@_writes("clEnqueueUnmapMemObject", "clEnqueueSVMUnmap")
+def _unmap(script: Script, act: Act) -> Document | None:
+    mapping = mapping_of(act)
+    if not (mapping and mapping.by_verb and mapping.origin):
+        return None
+    step: Document = {"unmap": script.name(mapping)}
+    return (step if mapping.origin.blocks else mapped_expectation(script, mapping, step)) | mapped_data(
+        script, mapping, act
+    )
+
+
+@_writes("clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList", "clFinish", "clFlush")
+def _on_queue(script: Script, act: Act) -> Document | None:
+    verb = act.name.removeprefix("cl").removeprefix("Enqueue").removesuffix("WithWaitList").lower()
+    return {verb: script.name(act.values["command_queue"])} if act.values["command_queue"] else None
+
+
+@_writes("clCreateUserEvent")
+def _user_event(script: Script, act: Act) -> Document | None:
+    is_ours = script.context is not None and act.values["context"] is script.context
+    return {"user_event": script.define(act.result)} if is_ours and act.result and not act.code else None
+
+
+@_writes("clSetUserEventStatus")
+def _signal(script: Script, act: Act) -> Document | None:
+    event, status = act.values["event"], act.values["execution_status"]
+    if event is None or 0 < status < 2**31:
+        return None
+    return {"signal": script.name(event), **({"status": status - 2**32} if status else {})}
+
+
+@_writes("clWaitForEvents")
+def _wait(script: Script, act: Act) -> Document | None:
+    return (
+        {"wait": [script.name(event) for event in act.waits]} if act.waits and None not in act.waits else None
+    )
+
+
+@_writes("clBuildProgram")
+def _build(script: Script, act: Act) -> Document | None:
+    program = act.values["program"]
+    is_first = isinstance(program, Program) and program.builds[0] is act
+    return {"build": program.name} if is_first and program.name in script.declared["programs"] else None
+
+
+@_writes(
+    *(
+        f"clRelease{kind}"
+        for kind in ("Context", "CommandQueue", "MemObject", "Sampler", "Program", "Kernel", "Event")
+    )
+)
+def _release(script: Script, act: Act) -> Document | None:
+    (thing,) = act.values.values()
+    return {"release": script.name(thing)} if thing and not act.code else None
+
+
+@_writes("clSVMFree")
+def _free(script: Script, act: Act) -> Document | None:
+    place = act.values["svm_pointer"]
+    is_whole = isinstance(place, Place) and not place.offset and act.values["context"] is script.context
+    return {"release": script.name(place.memory)} if is_whole else None
+
+
+def _query(script: Script, act: Act) -> Document | None:
+    subject = next(iter(act.values.values()), None)
+    if not (subject and is_kept(act)) or (
+        act.values.get("device") and not script.is_selected(act.values["device"])
+    ):
+        return None
+    return {"query": query_name(act.name, act.values["param_name"]), "of": script.name(subject)}

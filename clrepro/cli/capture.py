@@ -1,0 +1,49 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clrepro.capture import session
+from clrepro.errors import InputError
+from clrepro.spec.draft import SPEC_NAME
+from clrepro.terminal import printable
+
+
+def command(
+    application: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND…", help="The application and its arguments.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="S", help="Stop the application after S seconds. A call that lasts as long is a hang."
+        ),
+    ] = None,
+    no_verify: Annotated[
+        bool, typer.Option("--no-verify", help="Do not replay the spec afterwards.")
+    ] = False,
+) -> None:
+    """Record an unmodified application as a spec. Ctrl-C stops the application and keeps the capture."""
+    if timeout is not None and not 0 < timeout <= 1_000_000:
+        raise InputError("--timeout takes a number of seconds, above 0 and up to 1000000")
+    captured = session.record(application, output, timeout, _say)
+    document = session.write(captured, output)
+    symptom = document.get("observed", {}).get("symptom")
+    found = f", which end in: {symptom}" if symptom else ""
+    _say(f"Wrote {output / SPEC_NAME} from {captured.calls} calls{found}.")
+    verdict = None
+    if not no_verify:
+        _say("Replaying it…")
+        document, verdict = session.verify(captured, output)
+    for caveat in document.get("caveats", ()):
+        _say(f"Caveat: {caveat}")
+    if verdict:
+        _say(verdict)
+    _say("The spec holds the application's kernels and data. Look through it before you share it.")
+
+
+def _say(text: str) -> None:
+    """Standard output is the application's."""
+    print(printable(text), file=sys.stderr, flush=True)
