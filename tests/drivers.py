@@ -43,7 +43,9 @@ DRIVERS = {
         Driver("pocl-6.0", str(TOOLS / "pocl-6.0/lib/libpocl.so.2"), POCL, "6.0"),
         Driver("pocl-7.1", str(TOOLS / "pocl-7.1/lib/libpocl.so.2"), POCL, "7.1"),
         Driver("intel", str(TOOLS / "intel/lib/libintelocl.so"), "Intel(R) OpenCL", "202"),
-        Driver("rusticl", "/etc/OpenCL/vendors/rusticl.icd", "rusticl", "22.", {"RUSTICL_ENABLE": "llvmpipe"}),
+        Driver(
+            "rusticl", "/etc/OpenCL/vendors/rusticl.icd", "rusticl", "22.", {"RUSTICL_ENABLE": "llvmpipe"}
+        ),
         Driver("oclgrind", "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "Oclgrind", "Oclgrind"),
     )
 }

@@ -44,7 +44,12 @@ def compare(
 
 
 def _add_differences(
-    summary: Mismatch, base: int, actual: bytes, expected: bytes, element: ElementType, bounds: Tolerance | None
+    summary: Mismatch,
+    base: int,
+    actual: bytes,
+    expected: bytes,
+    element: ElementType,
+    bounds: Tolerance | None,
 ) -> None:
     import numpy as np
 

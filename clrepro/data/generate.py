@@ -1,6 +1,6 @@
 """The bytes of described data. docs/data.md fixes these mappings for ever."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,9 @@ def content(data: Data, folder: Path) -> bytes:
     return b"".join(pieces(data, folder))
 
 
-def write_into(memory: memoryview, data: Data, folder: Path) -> None:
+def write_into(memory: memoryview, source: Iterable[bytes]) -> None:
     at = 0
-    for piece in pieces(data, folder):
+    for piece in source:
         memory[at : at + len(piece)] = piece
         at += len(piece)
 

@@ -28,6 +28,9 @@ class Device:
 
 
 ABILITIES = {
+    "gpu": "a GPU, as its context is made from that type",
+    "cpu": "a CPU device, as its context is made from that type",
+    "accelerator": "an accelerator, as its context is made from that type",
     "compiler": "a compiler",
     "images": "image support",
     "il": "SPIR-V support",

@@ -173,7 +173,6 @@ class Loop:
 
 
 Op = Call | Allocate | Store | Check | CheckText | CheckNumber | When | Unset | Loop
-Where = tuple[str | int, ...]  # keys and positions that lead to a place in the spec
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +181,7 @@ class Step:
 
     names: tuple[str, ...]  # what `observed.step` may call it: its id, the object it makes, enclosing ids
     label: str  # such as `kernel: add`
-    where: Where
+    where: tuple[str | int, ...]  # the keys and positions that lead to it in the spec
     timeout: float  # seconds, for each call
     ops: tuple[Op, ...]
 

@@ -1,0 +1,3 @@
+from clrepro.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Archives: a spec, its files and its results in one plain zip."""

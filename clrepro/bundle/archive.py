@@ -1,0 +1,192 @@
+"""Opens an archive from a stranger: every member is checked against the manifest before any is used."""
+
+import hashlib
+import json
+import posixpath
+import shutil
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from clrepro import limits
+from clrepro.bundle import names
+from clrepro.errors import InputError
+from clrepro.spec.draft import SPEC_NAME, refuse_newer
+from clrepro.spec.fitting import fit
+from clrepro.spec.problems import Problems, TooManyProblems, shown
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError, OSError)
+_LITTER = ("__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini")  # what Finder and Explorer add
+_MOST_FAULTS = 20
+_ENCRYPTED = 0x1
+
+
+class Archive:
+    """A verified archive. It is a `spec.files.Files`."""
+
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.path = path
+        try:
+            _refuse_huge_directory(stream)
+            self._zip = zipfile.ZipFile(stream)
+            self._members = self._listed()
+            self.manifest = self._read_manifest()
+            self._members = self._as_in_manifest()
+            self._refuse(self._altered())
+        except _DAMAGE as error:
+            raise InputError(f"{path} is damaged, cut short or no zip archive: {error}") from None
+
+    @property
+    def names(self) -> list[str]:
+        """Every member but the manifest."""
+        return list(self.manifest["files"])
+
+    def size(self, path: str) -> int | None:
+        return self._members[path].file_size if path in self._members else None
+
+    def open(self, path: str) -> IO[bytes]:
+        return self._zip.open(self._members[path])
+
+    def under(self, folder: str) -> list[str]:
+        return sorted(name for name in self.names if name.startswith(folder.rstrip("/") + "/"))
+
+    def beside(self, path: str) -> list[str]:
+        return [name for name in self.names if posixpath.dirname(name) == posixpath.dirname(path)]
+
+    def json(self, name: str) -> Any:
+        if self._members[name].file_size > limits.JSON_BYTES:
+            raise InputError(
+                f"{self.path}: {name} is past the limit of {limits.size_text(limits.JSON_BYTES)}"
+            )
+        with self.open(name) as stream:
+            return parse_json(stream.read(), f"{self.path}: {name}")
+
+    def extract(self, folder: Path, members: Iterable[str]) -> None:
+        for name in members:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with self.open(name) as source, (folder / name).open("xb") as target:
+                shutil.copyfileobj(source, target)
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="clrepro-", ignore_cleanup_errors=True) as folder:
+            self.extract(Path(folder), (name for name in self.names if not names.is_ours(name)))
+            yield Path(folder)
+
+    def _refuse(self, faults: Iterable[str]) -> None:
+        if found := list(faults):
+            more = [f"and {len(found) - _MOST_FAULTS} more faults"] if len(found) > _MOST_FAULTS else []
+            raise InputError("\n".join(f"{self.path}: {fault}" for fault in found[:_MOST_FAULTS] + more))
+
+    def _listed(self) -> dict[str, zipfile.ZipInfo]:
+        entries = self._zip.infolist()
+        if len(entries) > limits.ARCHIVE_MEMBERS:
+            self._refuse([f"its {len(entries)} members are past the limit of {limits.ARCHIVE_MEMBERS}"])
+        if sum(entry.file_size for entry in entries) > limits.UNPACKED_BYTES:
+            self._refuse([f"it would unpack past the limit of {limits.size_text(limits.UNPACKED_BYTES)}"])
+        named = [(_name_of(entry), entry) for entry in entries]
+        files = [(name, entry) for name, entry in named if not name.endswith("/") and not _is_litter(name)]
+        odd = [f"{shown(name)} {fault}" for name, entry in files if (fault := _oddity(entry))]
+        self._refuse([*names.faults(name for name, _ in files), *odd])
+        # Zipping an unpacked folder again puts everything under that folder's name.
+        manifests = [name for name, _ in files if posixpath.basename(name) == names.MANIFEST]
+        if not manifests:
+            self._refuse(
+                [f"it has no {names.MANIFEST}, so clrepro did not pack it; unzip it and name its spec"]
+            )
+        root = min(manifests, key=len).removesuffix(names.MANIFEST)
+        self._refuse(
+            f"{shown(name)} is not in the manifest" for name, _ in files if not name.startswith(root)
+        )
+        return {name.removeprefix(root): entry for name, entry in files}
+
+    def _read_manifest(self) -> dict[str, Any]:
+        manifest, problems = self.json(names.MANIFEST), Problems()
+        refuse_newer(manifest, str(self.path))
+        with suppress(TooManyProblems):
+            fit(manifest, "manifest", (), problems)
+        self._refuse(f"{names.MANIFEST}: {problem.message}".replace("the spec", "it") for problem in problems)
+        self._refuse(names.faults([names.MANIFEST, *manifest["files"]]))
+        return dict(manifest)
+
+    def _as_in_manifest(self) -> dict[str, zipfile.ZipInfo]:
+        """Finder and Explorer respell non-ASCII names, so such a member is recognised by its content."""
+        listed = self.manifest["files"]
+        found = {
+            name: entry for name, entry in self._members.items() if name in listed or name == names.MANIFEST
+        }
+        missing = {name: listed[name]["sha256"] for name in listed if name not in found}
+        faults = []
+        for name, entry in self._members.items():
+            if name not in found:
+                digest = None if name.isascii() else self._digest(entry)
+                meant = (
+                    next((key for key in missing if missing[key] == digest and not key.isascii()), None)
+                    if digest
+                    else None
+                )
+                if meant is None:
+                    faults.append(
+                        f"{shown(name)} is not in the manifest; add files with `clrepro pack --attach`"
+                    )
+                else:
+                    found[meant] = entry
+                    del missing[meant]
+        absent = [*missing, *([] if SPEC_NAME in listed else [SPEC_NAME])]
+        self._refuse([*faults, *(f"{shown(name)} is missing" for name in absent)])
+        return found
+
+    def _digest(self, entry: zipfile.ZipInfo) -> str:
+        with self._zip.open(entry) as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return digest if stream.tell() == entry.file_size else ""
+
+    def _altered(self) -> Iterator[str]:
+        for name, stated in self.manifest["files"].items():
+            entry = self._members[name]
+            if entry.file_size != stated["size"] or self._digest(entry) != stated["sha256"]:
+                yield f"{shown(name)} has changed since it was packed; after editing, pack the folder again"
+
+
+def parse_json(content: bytes, name: str) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is no sound JSON: {error}") from None
+
+
+def _refuse_huge_directory(stream: IO[bytes]) -> None:
+    """zipfile reads the whole directory before it can be counted."""
+    end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
+    if end and (end[4] > limits.ARCHIVE_MEMBERS or end[5] > limits.JSON_BYTES):
+        raise InputError(
+            f"{stream.name}: its directory is past the limit of {limits.ARCHIVE_MEMBERS} members"
+        )
+
+
+def _name_of(entry: zipfile.ZipInfo) -> str:
+    return entry.orig_filename.replace("\\", "/").removeprefix("./") or "/"
+
+
+def _is_litter(name: str) -> bool:
+    parts = name.split("/")
+    return (
+        ".." not in parts
+        and bool(parts[0])
+        and any(part in _LITTER or part.startswith("._") for part in parts)
+    )
+
+
+def _oddity(entry: zipfile.ZipInfo) -> str | None:
+    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
+        return "is a link or a device, not a file"
+    if entry.flag_bits & _ENCRYPTED:
+        return "is encrypted"
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "is compressed in another way than plain zip's; zip it again with deflate"
+    return None

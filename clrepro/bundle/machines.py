@@ -1,0 +1,98 @@
+"""Reads the machine that a file describes: clinfo text, a machine record, results or an archive."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from clrepro import limits
+from clrepro.bundle import names
+from clrepro.bundle.opening import is_archive, opened, require
+from clrepro.bundle.reporting import stored_clinfos
+from clrepro.bundle.results import read_results
+from clrepro.errors import InputError
+from clrepro.machine.clinfo_reader import parse_clinfo, read_clinfo_file
+from clrepro.machine.facts import Listing, listing_of
+from clrepro.report.outcome import device_name, driver_name, what_happened, where
+from clrepro.run.replay import Result
+from clrepro.spec.schemas import first_violation
+
+
+@dataclass(frozen=True)
+class Described:
+    kind: str
+    listing: Listing
+    results: list[Result] = field(default_factory=list)
+
+
+def described_by(path: Path) -> Described:
+    require(path)
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder; give clinfo text, `devices --json` output, a result or an archive"
+        )
+    if is_archive(path):
+        return _archive(path)
+    with path.open("rb") as stream:
+        content = stream.read(limits.JSON_BYTES + 1)
+    text = content.decode(json.detect_encoding(content), errors="replace").lstrip()
+    if not text.startswith("{"):
+        listing = parse_clinfo(read_clinfo_file(path), str(path))
+        return Described(listing.style, listing)
+    try:
+        first = json.JSONDecoder().raw_decode(text)[0]
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is no sound JSON: {error}") from None
+    if "clrepro" in first:
+        results = read_results(path)
+        return Described("a result" if len(results) == 1 else "results", _machine_of(results[0]), results)
+    return Described("a machine record", _record(first, str(path)))
+
+
+def _record(value: Any, name: str) -> Listing:
+    if violation := first_violation(value, "machine"):
+        raise InputError(f"{name} is not what `clrepro devices --json` prints ({violation})")
+    if "platforms" not in value or any("info" not in platform for platform in value["platforms"]):
+        raise InputError(
+            f"{name} is not what `clrepro devices --json` prints; for clinfo, use its plain output"
+        )
+    return listing_of(value)
+
+
+def _machine_of(result: Result) -> Listing:
+    """A result with no machine record still names its own device."""
+    if result.get("machine", {}).get("platforms") or not (device := result["device"]):
+        return listing_of(result.get("machine", {}))
+    info = {"CL_DEVICE_NAME": device["name"], "CL_DRIVER_VERSION": device["driver"]}
+    platform = {"info": {"CL_PLATFORM_NAME": device["platform"]}, "devices": [{"info": info}]}
+    return replace(listing_of(result.get("machine", {}) | {"platforms": [platform]}), style="short record")
+
+
+def _archive(path: Path) -> Described:
+    with opened(path) as bundle:
+        assert bundle.archive is not None
+        # Where a customer's clinfo was packed, theirs is the machine with the bug.
+        for name, text in stored_clinfos(bundle).items():
+            return Described(f"the customer's clinfo, {name}", parse_clinfo(text, name), bundle.results)
+        if names.ENVIRONMENT not in bundle.archive.names:
+            raise InputError(f"{path} has no {names.ENVIRONMENT}, so it describes no machine")
+        listing = _record(bundle.archive.json(names.ENVIRONMENT), f"{path}: {names.ENVIRONMENT}")
+        return Described("the machine that packed it", listing, bundle.results)
+
+
+def outcome_facts(results: list[Result], one_by_one: bool) -> dict[str, str]:
+    """`one_by_one`: each side has a single result, so the two are compared whatever ran them."""
+    if not one_by_one:
+        return {f"verdict on {where(result)}": result["verdict"] for result in results}
+    (result,) = results
+    facts = {
+        "bundle": result["bundle"][:12],
+        "verdict": result["verdict"],
+        "failure": what_happened(result["failure"]) if result.get("failure") else "none",
+        "driver that ran": driver_name(result) or "none",
+        "device that ran": device_name(result),
+        "label": result.get("label"),
+        "set-up confirmed": {True: "yes", False: "no", None: None}[result.get("setup_confirmed")],
+        **{f"variant {name}": variant["verdict"] for name, variant in result.get("variants", {}).items()},
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,56 @@
+"""The names in an archive: clrepro's own, and the rules that keep all others safe on any system."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from clrepro.spec.draft import SPEC_NAME
+from clrepro.spec.problems import shown
+
+MANIFEST, README, CLINFO, ENVIRONMENT = "manifest.json", "README.txt", "clinfo.txt", "environment.json"
+RESULTS, EVIDENCE, ATTACHMENTS = "results/", "evidence/", "attachments/"
+_OURS = (SPEC_NAME, MANIFEST, README, CLINFO, ENVIRONMENT, "report.md", "report.txt", "report.html")
+_DEVICE = re.compile(
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.IGNORECASE | re.DOTALL
+)
+_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"|?*\\\ud800-\udfff]')
+
+
+def folded(name: str) -> str:
+    """Names that fold alike are one file on Windows or macOS."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def is_ours(name: str) -> bool:
+    return folded(name) in map(folded, _OURS) or folded(name).startswith((RESULTS, EVIDENCE))
+
+
+def _fault(name: str) -> str | None:
+    parts = name.split("/")
+    if name.startswith("/") or ".." in parts or re.match("[A-Za-z]:", name):
+        return "leads outside the archive's folder"
+    if _FORBIDDEN.search(name) or any(part in ("", ".") or part[-1] in ". " for part in parts):
+        return "is no name that Windows allows"
+    if any(_DEVICE.fullmatch(part) for part in parts):
+        return "names a device on Windows"
+    if len(parts) > 64 or any(len(part.encode()) > 255 for part in parts):
+        return "is too long"
+    return None
+
+
+def faults(names: Iterable[str]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if fault := _fault(name):
+            yield f"{shown(name)} {fault}"
+        elif (twin := seen.get(folded(name))) is not None:
+            yield (
+                f"{shown(name)} is there twice"
+                if twin == name
+                else f"'{name}' and '{twin}' differ only in case"
+            )
+        else:
+            seen[folded(name)] = name
+    folders = {key[: found.start()] for key in seen for found in re.finditer("/", key)}
+    for key in sorted(folders & seen.keys()):
+        yield f"{shown(seen[key])} is both a file and a folder"

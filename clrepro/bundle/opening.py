@@ -1,0 +1,70 @@
+"""Opens what a command takes as INPUT: a spec file, its folder, or an archive."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clrepro.errors import InputError, suggestion
+from clrepro.plan.check import Spec, check
+from clrepro.spec.draft import SPEC_NAME, draft_at, read_draft
+
+if TYPE_CHECKING:
+    from clrepro.bundle.archive import Archive
+
+
+@dataclass(frozen=True)
+class Bundle:
+    spec: Spec
+    archive: "Archive | None" = None
+
+    @cached_property
+    def results(self) -> list[dict[str, Any]]:
+        """Those stored in the archive, oldest first."""
+        from clrepro.bundle.results import valid_result
+
+        archive, found = self.archive, []
+        for name in archive.under("results") if archive else ():
+            assert archive is not None
+            result = valid_result(archive.json(name), f"{archive.path}: {name}")
+            if result["bundle"] != self.spec.id:
+                raise InputError(f"{archive.path}: {name} is a result of another bundle")
+            found.append(result)
+        return sorted(found, key=lambda result: result.get("date", ""))
+
+
+def is_archive(path: Path) -> bool:
+    """By its content too, since trackers and mail rename files."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return path.suffix.lower() == ".zip" or stream.read(4) == b"PK\3\4"
+
+
+def require(path: Path) -> None:
+    if not (path.is_file() or path.is_dir()):
+        siblings = (str(each) for each in path.parent.glob("*"))
+        raise InputError(
+            f"{path}: no such file or folder{suggestion(str(path), siblings).partition('; choose')[0]}"
+        )
+
+
+@contextmanager
+def opened(path: Path, blessing: bool = False) -> Iterator[Bundle]:
+    require(path)
+    if not is_archive(path):
+        yield Bundle(check(draft_at(path), blessing))
+        return
+    from clrepro.bundle.archive import Archive
+
+    with path.open("rb") as stream:
+        archive = Archive(path, stream)
+        spec = check(read_draft(archive, SPEC_NAME, str(path / SPEC_NAME)))
+        spec.remember_digests({name: stated["sha256"] for name, stated in archive.manifest["files"].items()})
+        if spec.id != archive.manifest["bundle"]:
+            raise InputError(
+                f"{path}: the spec is not the one that was packed; after editing, pack the folder again"
+            )
+        yield Bundle(spec, archive)

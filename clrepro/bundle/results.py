@@ -1,0 +1,53 @@
+"""Results as files: reading a stranger's, and naming one inside an archive."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from clrepro import limits
+from clrepro.errors import InputError
+from clrepro.run.replay import Result
+from clrepro.spec.draft import refuse_newer
+from clrepro.spec.schemas import first_violation
+
+
+def valid_result(value: Any, name: str) -> Result:
+    refuse_newer(value, name)
+    if violation := first_violation(value, "result"):
+        raise InputError(f"{name} is no clrepro result ({violation})")
+    return dict(value)
+
+
+def read_results(path: Path) -> list[Result]:
+    """A file of one result, or of several as `replay --json` prints them."""
+    with path.open("rb") as stream:
+        content = stream.read(limits.JSON_BYTES + 1)
+    if len(content) > limits.JSON_BYTES:
+        raise InputError(f"{path} is past the limit of {limits.size_text(limits.JSON_BYTES)}")
+    values = []
+    try:
+        rest = content.decode(json.detect_encoding(content)).lstrip()
+        while rest:
+            value, end = json.JSONDecoder().raw_decode(rest)
+            values.append(valid_result(value, str(path)))
+            rest = rest[end:].lstrip()
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is neither a result nor an archive: {error}") from None
+    if not values:
+        raise InputError(f"{path} is empty")
+    return values
+
+
+def fingerprint(result: Result) -> str:
+    """The same for every copy of one run's result."""
+    identity = result.get("run") or json.dumps(result, sort_keys=True)
+    return hashlib.sha256(f"{identity} {json.dumps(result['device'], sort_keys=True)}".encode()).hexdigest()[
+        :16
+    ]
+
+
+def member_name(result: Result) -> str:
+    day = re.sub("[^0-9]", "", result.get("date", ""))[:14]
+    return f"results/{day or 'undated'}-{result['verdict']}-{fingerprint(result)}.json"

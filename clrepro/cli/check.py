@@ -1,0 +1,8 @@
+from clrepro.cli.common import Input, loaded, say
+
+
+def command(source: Input) -> None:
+    """Validate a spec or an archive, and list every problem. Runs nothing."""
+    with loaded(source) as bundle:
+        stored = f", {len(bundle.results)} stored result(s)" if bundle.archive else ""
+        say(f"{source}: ok{stored}")

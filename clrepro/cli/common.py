@@ -1,0 +1,72 @@
+"""The arguments and messages that several commands share."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clrepro.bundle.opening import Bundle, opened
+from clrepro.terminal import one_line, printable
+
+Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A spec file, its folder, or an archive.")]
+ArchivePath = Annotated[Path, typer.Argument(metavar="ARCHIVE", help="An archive made by `pack`.")]
+Device = Annotated[
+    str | None,
+    typer.Option("--device", metavar="K=V,...", help="Replace the spec's selector, or drop it with `any`."),
+]
+Drivers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--driver", metavar="PATH", help="An .icd file, a driver library or `embedded`. Repeatable."
+    ),
+]
+AllowEnv = Annotated[
+    list[str] | None,
+    typer.Option("--allow-env", metavar="NAME", help="Let the spec set this variable too. Repeatable."),
+]
+AllowSource = Annotated[
+    bool, typer.Option("--allow-source", help="Build from source where there is no binary for the device.")
+]
+ConfirmSetup = Annotated[
+    bool, typer.Option("--confirm-setup", help="The conditions under `setup` hold here.")
+]
+Label = Annotated[
+    str | None, typer.Option("--label", metavar="TEXT", help="The driver's name as people know it.")
+]
+
+
+def say(*lines: str) -> None:
+    print(printable("\n".join(lines)), flush=True)
+
+
+def warn(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+@contextmanager
+def loaded(path: Path, blessing: bool = False) -> Iterator[Bundle]:
+    with opened(path, blessing) as bundle:
+        warn(bundle.spec.warnings)
+        yield bundle
+
+
+class WaitLine:
+    """Shows what a long wait is in: one line that updates at a terminal, or a line now and then in a log."""
+
+    def __init__(self) -> None:
+        self._shown = ""
+        self._calls = 0
+
+    def __call__(self, text: str | None) -> None:
+        line = one_line(text or "")
+        if line == self._shown:
+            return
+        if sys.stderr.isatty():
+            print(f"\r{line[:118]:{min(len(self._shown), 118)}}\r", end="", file=sys.stderr, flush=True)
+        elif line and self._calls % 10 == 0:
+            print(line, file=sys.stderr, flush=True)
+        self._shown, self._calls = line, self._calls + 1 if line else 0

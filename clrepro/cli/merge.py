@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clrepro.bundle.opening import is_archive, opened, require
+from clrepro.bundle.results import read_results
+from clrepro.bundle.writing import add_results
+from clrepro.cli.common import ArchivePath, say
+from clrepro.errors import InputError
+
+
+def command(
+    archive: ArchivePath,
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="RESULT...", help="Result files, or other copies of the archive.")
+    ],
+) -> None:
+    """Add results from other machines to an archive."""
+    results = []
+    with opened(archive) as bundle:
+        if bundle.archive is None:
+            raise InputError(f"{archive} is no archive; make one with `clrepro pack`")
+        for source in sources:
+            require(source)
+            if is_archive(source):
+                with opened(source) as copy:
+                    found, ids = copy.results, {copy.spec.id}
+            else:
+                found = read_results(source)
+                ids = {result["bundle"] for result in found}
+            for other in ids - {bundle.spec.id}:
+                raise InputError(
+                    f"{source} is of another bundle id ({other[:12]}, not {bundle.spec.id[:12]}): "
+                    "it ran a different spec, so nothing was merged"
+                )
+            results += found
+    added = add_results(archive, results)
+    say(f"Added {added} result(s) to {archive}; {len(results) - added} were there already.")

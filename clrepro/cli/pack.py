@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clrepro.bundle import evidence
+from clrepro.bundle.writing import pack
+from clrepro.cli import common
+from clrepro.cli.replaying import replay_aloud, setup_answer
+from clrepro.errors import InputError
+from clrepro.machine.drivers import driver_library
+from clrepro.run.options import Options
+from clrepro.spec.selector_text import parse_selector
+
+
+def command(
+    source: common.Input,
+    target: Annotated[Path, typer.Option("-o", "--output", metavar="X.zip", help="The archive to write.")],
+    with_replay: Annotated[
+        bool, typer.Option("--replay", help="Replay it here, and store the result.")
+    ] = False,
+    clinfos: Annotated[
+        list[Path] | None,
+        typer.Option("--clinfo", metavar="FILE", help="A customer's clinfo text. Repeatable."),
+    ] = None,
+    attached: Annotated[
+        list[Path] | None,
+        typer.Option("--attach", metavar="FILE", help="A further file, as it is. Repeatable."),
+    ] = None,
+    device: common.Device = None,
+    drivers: common.Drivers = None,
+    label: common.Label = None,
+    confirm_setup: common.ConfirmSetup = False,
+) -> None:
+    """Pack a spec, its files and this machine's clinfo into one archive. Needs no driver."""
+    if not with_replay and (device or drivers or label or confirm_setup):
+        raise InputError("--device, --driver, --label and --confirm-setup go with --replay")
+    with common.loaded(source) as bundle:
+        extras = evidence.attachments(attached or ()) | evidence.clinfo_texts(clinfos or ())
+        results = []
+        if with_replay:
+            options = Options(
+                device=parse_selector(device) if device else None,
+                drivers=tuple(drivers or ()),
+                label=label,
+                setup_confirmed=setup_answer(bundle.spec, confirm_setup),
+                waiting=common.WaitLine(),
+            )
+            results = replay_aloud(bundle.spec, options)
+        if bundle.archive is None:  # an archive keeps the machine that first packed it
+            extras |= evidence.this_machine([driver_library(driver) for driver in drivers or ()])
+        common.warn(f"warning: {warning}" for warning in pack(bundle, target, extras, results))
+        common.say(f"Packed {target} (bundle {bundle.spec.id[:12]})")

@@ -1,0 +1,134 @@
+import math
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clrepro.bundle.opening import Bundle
+from clrepro.cli import common
+from clrepro.cli.replaying import replay_aloud, setup_answer, show_result
+from clrepro.errors import InputError
+from clrepro.plan.check import Spec
+from clrepro.plan.programs import NoBinary
+from clrepro.plan.references import run_order
+from clrepro.run.judge import VERDICTS, deciding
+from clrepro.run.options import Options
+from clrepro.run.replay import Result
+from clrepro.spec.selector_text import parse_selector
+from clrepro.terminal import one_line
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    REPRODUCED = "reproduced"
+    DIFFERENT = "different"
+    SKIPPED = "skipped"
+
+
+def command(
+    source: common.Input,
+    device: common.Device = None,
+    drivers: common.Drivers = None,
+    all_devices: Annotated[
+        bool, typer.Option("--all", help="Run on every device that the selector accepts.")
+    ] = False,
+    attempts: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Replace the spec's attempts.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="S", help="Seconds that any one call may take.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
+    ] = False,
+    save: Annotated[bool, typer.Option("--save", help="Add the results to the archive.")] = False,
+    label: common.Label = None,
+    expect: Annotated[
+        Verdict | None,
+        typer.Option(case_sensitive=False, help="Exit 0 for this verdict and 1 for the others."),
+    ] = None,
+    bisect: Annotated[bool, typer.Option("--bisect", help="Exit as `git bisect run` wants.")] = False,
+    confirm_setup: common.ConfirmSetup = False,
+    allow_source: common.AllowSource = False,
+    allow_env: common.AllowEnv = None,
+    bless: Annotated[
+        bool, typer.Option("--bless", help="Rewrite the files of expected values from this run.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the calls, and load no driver.")] = False,
+) -> None:
+    """Run a spec and say whether its bug is here. This runs the spec's code on your machine.
+
+    Exit status: 0 passed, 1 reproduced, 3 different, 125 skipped, 2 bad input, 70 a fault of clrepro's.
+    """
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise InputError("--timeout takes a number of seconds above 0")
+    if expect and bisect:
+        raise InputError("--expect and --bisect each set the exit status; use one of them")
+    if dry_run and (as_json or save or bless):
+        raise InputError("--dry-run makes no result, so it does not go with --json, --save or --bless")
+    selector = parse_selector(device) if device is not None else None
+    with common.loaded(source, blessing=bless) as bundle:
+        if dry_run:
+            name = (bundle.spec.document.get("device", {}) if selector is None else selector).get("name")
+            return common.say(*_calls(bundle.spec, name if selector else None, allow_source))
+        if save and bundle.archive is None:
+            raise InputError("--save adds to an archive; make one with `clrepro pack --replay`")
+        options = Options(
+            device=selector,
+            drivers=tuple(drivers or ()),
+            all_devices=all_devices,
+            attempts=attempts,
+            timeout=timeout,
+            allow_source=allow_source,
+            allow_env=frozenset(allow_env or ()),
+            setup_confirmed=setup_answer(bundle.spec, confirm_setup),
+            label=label,
+            waiting=common.WaitLine(),
+            with_machine=as_json or save,
+        )
+        results = _bless(bundle, options, as_json) if bless else replay_aloud(bundle.spec, options, as_json)
+    if save:
+        from clrepro.bundle.writing import add_results
+
+        common.warn([f"Saved {add_results(source, results)} result(s) in {source}"])
+    raise typer.Exit(_status(deciding(result["verdict"] for result in results), expect, bisect))
+
+
+def _status(verdict: str, expect: Verdict | None, bisect: bool) -> int:
+    if expect:
+        return int(verdict != expect)
+    return VERDICTS["skipped" if bisect and verdict == "different" else verdict]
+
+
+def _calls(spec: Spec, device_name: str | None, allow_source: bool) -> Iterator[str]:
+    from clrepro.plan.listing import listing
+
+    for run in run_order(spec.plans):
+        if spec.variants:
+            yield "## the main run" if run is None else f"## variant {one_line(run)}"
+        try:
+            plan = spec.plans[run] if device_name is None else spec.plan_for(run, device_name, allow_source)
+        except NoBinary as obstacle:
+            yield f"# skipped: {one_line(str(obstacle))}"
+            continue
+        yield from (one_line(f"# program {program} is loaded from {path}") for program, path in plan.binaries)
+        yield from listing(plan.steps)
+
+
+def _bless(bundle: Bundle, options: Options, as_json: bool) -> list[Result]:
+    from clrepro.run.bless import bless
+
+    if bundle.archive:
+        raise InputError(
+            "--bless changes the spec, which voids an archive's results; `clrepro unpack` it first"
+        )
+    if options.all_devices or len(options.drivers) > 1:
+        raise InputError(
+            "--bless takes its values from one device, so it does not go with --all or several --driver"
+        )
+    result, written = bless(bundle.spec, Path(bundle.spec.draft.name).parent, options)
+    show_result(result, as_json)
+    common.warn([f"Wrote {path}" for path in written] or ["The run was not clean, so nothing was written."])
+    return [result]

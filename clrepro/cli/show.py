@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+
+from clrepro import limits
+from clrepro.binaries.identify import identify
+from clrepro.bundle.opening import Bundle
+from clrepro.bundle.provenance import provenance_of
+from clrepro.cli.common import Input, loaded, say
+from clrepro.cli.replaying import table_lines
+from clrepro.machine.selector import describe
+from clrepro.plan.check import Spec
+from clrepro.plan.lower import all_steps
+from clrepro.spec.files import inside_path, read
+from clrepro.spec.problems import listed
+from clrepro.terminal import one_line
+
+
+def command(source: Input) -> None:
+    """Describe a spec or an archive: its bug, binaries, files and results. Runs nothing."""
+    with loaded(source) as bundle:
+        lines = [*_summary(bundle.spec)]
+        for heading, items in _sections(bundle).items():
+            lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
+        say(*lines)
+
+
+def _summary(spec: Spec) -> Iterator[str]:
+    document = spec.document
+    yield one_line(spec.title)
+    if description := document.get("description"):
+        yield from (f"  {line}" for line in description.strip().splitlines())
+    variants = [f"{name} (control)" if name in spec.controls else name for name in spec.variants]
+    fields = {
+        "Bundle": [spec.id],
+        "Link": listed(document.get("links", [])),
+        "Device": [describe(document.get("device", {}))],
+        "Requires": [f"{key}: {value}" for key, value in document.get("requires", {}).items()],
+        "Set-up": listed(document.get("setup", [])),
+        "Env": [f"{name}={value}" for name, value in document.get("env", {}).items()],
+        "Steps": [str(sum(1 for _ in all_steps(document.get("steps"))))],
+        "Observed": [describe(signature)[:300] for signature in listed(document.get("observed", []))],
+        "Variants": [", ".join(variants)] if variants else [],
+        "Caveat": listed(document.get("caveats", [])),
+    }
+    yield ""
+    yield from (f"{name + ':':10}{one_line(value)}" for name, values in fields.items() for value in values)
+
+
+def _sections(bundle: Bundle) -> dict[str, list[str]]:
+    spec, files = bundle.spec, bundle.spec.files
+    names = bundle.archive.names if bundle.archive else list(spec.paths)
+    listing = [f"{one_line(name)} ({limits.size_text(files.size(name) or 0)})" for name in names[:200]]
+    return {
+        "Binaries": [line for path in _binary_paths(spec) for line in _binary(spec, path)],
+        "Files": listing + [f"and {len(names) - 200} more"] * (len(names) > 200),
+        "Results": table_lines(bundle.results, spec) if bundle.results else [],
+    }
+
+
+def _binary_paths(spec: Spec) -> list[str]:
+    typed = [path for plan in spec.plans.values() for _, path in plan.binaries]
+    for program in (
+        each for document in spec.runs.values() for each in document.get("programs", {}).values()
+    ):
+        binary = program.get("binary", [])
+        typed += [
+            *(binary.values() if isinstance(binary, dict) else listed(binary)),
+            *listed(program.get("il", [])),
+        ]
+    return list(dict.fromkeys(filter(None, map(inside_path, typed))))
+
+
+def _binary(spec: Spec, path: str) -> Iterator[str]:
+    binary = identify(read(spec.files, path))
+    yield f"{one_line(path)}: {binary.summary()}"
+    yield from (f"  {line}" for line in filter(None, (provenance_of(spec.files, path), *binary.details())))

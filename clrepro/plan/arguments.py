@@ -1,0 +1,68 @@
+"""Kernel arguments: objects, typed values, local memory, and structs with OpenCL C's layout."""
+
+from typing import Any
+
+from clrepro import limits
+from clrepro.data.types import BYTE, TYPES
+from clrepro.plan.constants import size_of
+from clrepro.plan.data import from_hex, pack_element, pack_elements
+from clrepro.plan.lowering import ADDRESS, Lowering
+from clrepro.plan.ops import Array, Bytes, Variable
+from clrepro.spec.problems import Document, Mistake, Where
+
+_PASSABLE = ("cl_mem", ADDRESS, "cl_sampler", "cl_command_queue")
+
+
+def set_argument(state: Lowering, kernel: Variable, index: int, given: Any, *at: str | int) -> None:
+    if given is None:
+        state.call("clSetKernelArg", kernel, index, size_of("cl_mem"), Array("cl_mem", (None,)))
+    elif isinstance(given, str):
+        if given not in state.objects and given.lstrip("+-.")[:1].isdigit():
+            raise Mistake(f"a number needs its type, as in {{int: {given}}} or {{float: {given}}}", *at)
+        passed = state.find(given, _PASSABLE, *at)
+        if passed.ctype == ADDRESS:
+            state.call("clSetKernelArgSVMPointer", kernel, index, passed.value)
+        else:
+            holder = Array(passed.ctype, (passed.value,))
+            state.call("clSetKernelArg", kernel, index, size_of(passed.ctype), holder)
+    elif given.keys() == {"local_bytes"}:
+        state.call("clSetKernelArg", kernel, index, int(given["local_bytes"]), None)
+    else:
+        value = read_value(given, *at)
+        state.call("clSetKernelArg", kernel, index, len(value.content), value)
+
+
+def read_value(given: Document, *at: str | int) -> Bytes:
+    """`{TYPE: VALUE}`, `{hex: …}` or `{struct: …}`."""
+    form = _form(given, at)
+    if form in TYPES:
+        return Bytes(TYPES[form], pack_element(given[form], TYPES[form], *at, form))
+    content, _ = _field(given, at)
+    if len(content) > limits.ARGUMENT_BYTES:
+        raise Mistake(f"an argument is past the limit of {limits.size_text(limits.ARGUMENT_BYTES)}", *at)
+    return Bytes(BYTE, content)
+
+
+def _form(given: Document | None, at: Where) -> str:
+    forms = [key for key in given or () if key != "packed" or "struct" not in (given or ())]
+    if len(forms) != 1 or forms[0] in ("local_bytes", "packed"):
+        raise Mistake("a value is one of {TYPE: VALUE}, {hex: …} and {struct: …}", *at)
+    return forms[0]
+
+
+def _field(given: Document, at: Where) -> tuple[bytes, int]:
+    """Its bytes and its alignment."""
+    form = _form(given, at)
+    value, at = given[form], (*at, form)
+    if form == "hex":
+        return from_hex(value, *at), 1
+    if form in TYPES:
+        pack = pack_elements if isinstance(value, list) else pack_element
+        return pack(value, TYPES[form], *at), TYPES[form].size
+    content, widest = bytearray(), 1
+    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+        piece, alignment = _field(member, (*at, key))
+        alignment = 1 if given.get("packed") else alignment
+        content += bytes(-len(content) % alignment) + piece
+        widest = max(widest, alignment)
+    return bytes(content) + bytes(-len(content) % widest), widest

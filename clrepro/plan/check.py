@@ -1,0 +1,220 @@
+"""Turns a draft into a sound spec with a plan for each of its runs, or lists all that is wrong with it."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from clrepro import limits
+from clrepro.errors import InputError, suggestion
+from clrepro.plan.lower import Lowered, all_steps, lower
+from clrepro.plan.lowering import Target
+from clrepro.plan.ops import Plan
+from clrepro.plan.references import faulty_references
+from clrepro.plan.triggers import untriggerable
+from clrepro.spec import identity
+from clrepro.spec.draft import Draft
+from clrepro.spec.files import Files, inside_path
+from clrepro.spec.fitting import Broken, fit
+from clrepro.spec.problems import (
+    MOST_PROBLEMS,
+    Document,
+    Problem,
+    Problems,
+    SpecError,
+    TooManyProblems,
+    each,
+    shown,
+)
+from clrepro.spec.variants import NAMED_SECTIONS, patched
+
+Run = str | None  # a variant's name, or None for the main run
+
+
+@dataclass(frozen=True)
+class Spec:
+    draft: Draft
+    runs: dict[Run, Document]  # each fitted to the schema, with its variant applied
+    plans: dict[Run, Plan]  # for no device in particular
+    controls: frozenset[str]
+    paths: dict[str, int]  # every file that is run, with its size
+    warnings: list[str]
+    target: Target
+    _digests: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def document(self) -> Document:
+        return self.runs[None]
+
+    @property
+    def files(self) -> Files:
+        return self.draft.files
+
+    @property
+    def title(self) -> str:
+        return str(self.document["title"])
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        return self.target.variants
+
+    @cached_property
+    def id(self) -> str:
+        for path in self.paths.keys() - self._digests.keys():
+            self._digests[path] = identity.file_digest(self.files, path)
+        return identity.bundle_id(
+            self.runs, self.controls, {path: self._digests[path] for path in self.paths}
+        )
+
+    def remember_digests(self, digests: Mapping[str, str]) -> None:
+        """Spares `id` the hashing of files that the caller has just hashed."""
+        self._digests.update(digests)
+        vars(self).pop("id", None)
+
+    def has_own_device(self, run: Run) -> bool:
+        return run is not None and "device" in (self.draft.raw["variants"][run] or {})
+
+    def plan_for(self, run: Run, device_name: str, allow_source: bool = False) -> Plan:
+        """Raises `programs.NoBinary` where the spec has none for that device."""
+        programs = self.runs[run].get("programs", {}).values()
+        if not any(isinstance(program.get("binary"), dict) for program in programs):
+            return self.plans[run]
+        target = replace(self.target, device_name=device_name, allow_source=allow_source)
+        with collector_paused():
+            return lower(self.runs[run], self.files, target, Problems()).plan
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A long spec is millions of objects and no cycles; collecting among them would double the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def check_document(document: Document, files: Files) -> Spec:
+    """For a spec that a program has made."""
+    return check(Draft(document, files))
+
+
+def check(draft: Draft, blessing: bool = False) -> Spec:
+    problems: dict[Run, Problems] = {None: Problems()}
+    spec, more = None, []
+    with collector_paused():
+        try:
+            spec = _checked(draft, blessing, problems)
+        except TooManyProblems:
+            more = [f"{draft.name}: stopped after {MOST_PROBLEMS} problems"]
+        lines = [*draft.remarks, *draft.located(problems), *more]
+    if spec is None or draft.has_errors or any(found.errors for found in problems.values()):
+        raise SpecError("\n".join(lines))
+    spec.warnings.extend(lines)
+    return spec
+
+
+def _checked(draft: Draft, blessing: bool, problems: dict[Run, Problems]) -> Spec:
+    if isinstance(draft.raw.get("steps"), str):
+        draft.read_steps_file()
+    runs = _fitted_runs(draft, problems)
+    variants = _sound(runs[None].get("variants"))
+    target = Target(tuple(variants), blessing=blessing)
+    lowered: dict[Run, Lowered] = {}
+    paths: dict[str, int] = {}
+    for run, document in runs.items():
+        if not any(isinstance(document.get(key), Broken) for key in (*NAMED_SECTIONS, "context", "steps")):
+            usable = {key: value for key, value in document.items() if not isinstance(value, Broken)}
+            if any(problem.where[:1] == ("observed",) for problem in problems[run]):
+                usable.pop("observed", None)
+            lowered[run] = lower(usable, draft.files, target, problems[run])
+            paths |= lowered[run].paths | _further_files(usable, draft.files, problems[run])
+            _check_whole(usable, problems[run])
+    plans = {run: each_run.plan for run, each_run in lowered.items()}
+    _check_signatures(runs, lowered, problems)
+    if not any(found.errors for found in problems.values()):
+        for run, problem in faulty_references(plans):
+            problems[run].add(problem)
+    controls = frozenset(name for name, patch in variants.items() if _sound(patch).get("control"))
+    return Spec(draft, runs, plans, controls, dict(sorted(paths.items())), [], target)
+
+
+def _sound(mapping: object) -> Document:
+    return mapping if isinstance(mapping, dict) else {}
+
+
+def _fitted_runs(draft: Draft, problems: dict[Run, Problems]) -> dict[Run, Document]:
+    variants = _sound(draft.raw.get("variants"))
+    if len(variants) > limits.VARIANTS:
+        raise SpecError(f"{draft.name}: {len(variants)} variants are past the limit of {limits.VARIANTS}")
+    if sum(1 for _ in all_steps(draft.raw.get("steps"))) * (1 + len(variants)) > limits.STEPS:
+        raise SpecError(
+            f"{draft.name}: past the limit of {limits.STEPS:,} steps, counting those of each variant"
+        )
+    runs: dict[Run, Document] = {None: _fit_whole(draft.raw, problems[None])}
+    for name, patch in variants.items():
+        if isinstance(patch, dict | None):
+            known = _sound(_sound(runs[None].get("variants")).get(name))
+            own = {key: value for key, value in (patch or {}).items() if key in known}
+            problems[name] = Problems()
+            runs[name] = _fit_whole(patched(draft.raw, name, own, problems[None]), problems[name])
+            if isinstance(runs[name].get("steps"), str):
+                problems[name].add(Problem(("steps",), "a variant's steps are a list, or patches by id"))
+                runs[name]["steps"] = []
+    return runs
+
+
+def _fit_whole(raw: Document, problems: Problems) -> Document:
+    """A missing title is no reason to leave the rest unchecked."""
+    fitted = fit(raw, "spec", (), problems)
+    return _sound(
+        fit({"clrepro": 1, "title": "?"} | raw, "spec", (), Problems())
+        if isinstance(fitted, Broken)
+        else fitted
+    )
+
+
+def _check_whole(document: Document, problems: Problems) -> None:
+    if not document.get("steps") and not document.get("programs"):
+        problems.add(Problem((), "a spec needs 'steps' or 'programs'"))
+    for name, value in document.get("env", {}).items():
+        if not name or "=" in name or "\0" in f"{name}{value}":
+            problems.add(
+                Problem(("env", name), f"{shown(name)} cannot be set in an environment", on_key=True)
+            )
+
+
+def _further_files(document: Document, files: Files, problems: Problems) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for typed, at in each(document, "files"):
+        path = inside_path(typed)
+        try:
+            if path is None or path == ".":
+                raise InputError(
+                    f"{shown(typed)} is not inside the spec's folder; name files or folders in it"
+                )
+            for member in [path] if files.size(path) is not None else files.under(path) or [path]:
+                if (size := files.size(member)) is None:
+                    raise InputError(f"there is no file {shown(path)}{suggestion(path, files.beside(path))}")
+                found[member] = size
+        except InputError as error:
+            problems.add(Problem(at, str(error)))
+    return found
+
+
+def _check_signatures(
+    runs: dict[Run, Document], lowered: dict[Run, Lowered], problems: dict[Run, Problems]
+) -> None:
+    """A signature that variants inherit need only fit one of the runs."""
+    for run, document in runs.items():
+        observed = document.get("observed")
+        sharing = [name for name in runs if runs[name].get("observed") == observed]
+        faulty = any(problem.where[:1] == ("observed",) for problem in problems[run])
+        if run not in sharing[:1] or faulty or any(name not in lowered for name in sharing):
+            continue
+        is_partial = any(problems[name].errors for name in sharing)
+        for problem in untriggerable(document, [(runs[name], lowered[name]) for name in sharing], is_partial):
+            problems[run].add(problem)

@@ -1,0 +1,199 @@
+"""Reads the data grammar of a spec into descriptions of data, and `expect` into checks."""
+
+import math
+from typing import Any
+
+from clrepro import limits
+from clrepro.data.types import BYTE, ElementType
+from clrepro.data.values import Data, File, Fill, Ramp, Random, Raw, Tolerance
+from clrepro.errors import suggestion
+from clrepro.plan.lowering import Lowering
+from clrepro.plan.ops import Check, FromVariant, Variable
+from clrepro.spec.problems import Document, Mistake, Where, listed, shown
+
+_FORMS = (("fill",), ("start", "step"), ("random", "min", "max"), ("file",), ("hex",), ("variant",))
+
+
+def implies_count(value: Any) -> bool:
+    return isinstance(value, list) or "file" in value or "hex" in value
+
+
+def read_data(state: Lowering, value: Any, element: ElementType, count: int | None, *at: str | int) -> Data:
+    """With no `count`, the data must imply one."""
+    if isinstance(value, list):
+        content = pack_elements(value, element, *at)
+        data = Data(element, len(content) // element.size, Raw(content))
+    elif (form := _form(value, at)) == "hex":
+        content = from_hex(value["hex"], *at, "hex")
+        data = Data(element, _whole_elements(len(content), element, (*at, "hex")), Raw(content))
+    elif form == "file":
+        data = _file(state, state.file(value["file"], *at, "file"), element, (*at, "file"))
+    else:
+        data = Data(element, need_count(count, element, *at), _generated(value, form, element, at))
+    if count is not None and data.count != count:
+        raise Mistake(f"this has {data.count} {element.name} values where {count} are needed", *at)
+    return data
+
+
+def file_bytes(state: Lowering, typed: str, *at: str | int) -> Data:
+    """A source or a binary, as the bytes that it is."""
+    path = state.file(typed, *at, most=limits.PROGRAM_BYTES)
+    return Data(BYTE, state.paths[path], File(path))
+
+
+def need_count(count: int | None, element: ElementType, *at: str | int) -> int:
+    if count is None:
+        raise Mistake("'count' is needed, since no list or file implies it", *at)
+    if count * element.size > limits.DATA_BYTES:
+        most = limits.size_text(limits.DATA_BYTES)
+        raise Mistake(f"{count} {element.name} values are past the limit of {most} for data", *at)
+    return count
+
+
+def _form(value: Document, at: Where) -> str:
+    forms = [keys for keys in _FORMS if any(key in value for key in keys)]
+    if len(forms) != 1 or (forms[0][0] == "random" and "random" not in value):
+        raise Mistake("data is one of: a list, fill, start and step, random with min and max, file, hex", *at)
+    return forms[0][0]
+
+
+def _generated(value: Document, form: str, element: ElementType, at: Where) -> Fill | Ramp | Random:
+    if form == "fill":
+        return Fill(pack_element(value["fill"], element, *at, "fill"))
+
+    def given(key: str, default: float) -> float:
+        number = _number(value.get(key, default), element, (*at, key), bounded=key != "step")
+        if not math.isfinite(number):
+            raise Mistake(f"'{key}' must be finite", *at, key)
+        return number
+
+    if form == "start":
+        return Ramp(given("start", 0), given("step", 1))
+    least, greatest = (0, 1) if element.is_float else element.bounds
+    low, high = given("min", least), given("max", greatest)
+    if low > high or not math.isfinite(high - low):
+        raise Mistake(f"no random values lie from {low} to {high}", *at)
+    return Random(int(value["random"]), low, high)
+
+
+def _number(value: Any, element: ElementType, at: Where, bounded: bool = True) -> float:
+    if element.is_float:
+        largest = {"e": 65520.0, "f": 2.0**128 - 2.0**103, "d": 2**1024 - 2**970}[element.code]
+        if not isinstance(value, str) and abs(value) >= (largest if bounded else 2**1023):
+            raise Mistake(f"{shown(value)} does not fit a {element.scalar}; write inf if that is meant", *at)
+        return float(value)
+    if not isinstance(value, int) and (isinstance(value, str) or not value.is_integer()):
+        raise Mistake(f"{element.scalar} values are whole numbers, not {shown(value)}", *at)
+    low, high = element.bounds if bounded else (-(2**64), 2**64)
+    if not low <= value <= high:
+        raise Mistake(f"{shown(value)} does not fit a {element.scalar}, which is from {low} to {high}", *at)
+    return int(value)
+
+
+def pack_element(value: Any, element: ElementType, *at: str | int) -> bytes:
+    """One scalar or vector. A lone number goes to every lane."""
+    if not isinstance(value, list):
+        return element.pack([_number(value, element, at)] * element.lanes)
+    content = pack_elements(value, element, *at)
+    if len(content) != element.size:
+        raise Mistake(f"a {element.name} is {element.lanes} value(s), not {len(value)}", *at)
+    return content
+
+
+def pack_elements(values: list[Any], element: ElementType, *at: str | int) -> bytes:
+    scalars = []
+    for position, value in enumerate(values):
+        if not isinstance(value, list):
+            scalars.append(_number(value, element, (*at, position)))
+        elif element.lanes > 1 and len(value) != element.lanes:
+            raise Mistake(f"a {element.name} has {element.lanes} lanes, not {len(value)}", *at, position)
+        else:
+            scalars += (_number(lane, element, (*at, position, inner)) for inner, lane in enumerate(value))
+    if len(scalars) % element.lanes:
+        raise Mistake(f"a {element.name} has {element.lanes} lanes, and this has {len(scalars)} values", *at)
+    return element.pack(scalars)
+
+
+def from_hex(text: str, *at: str | int) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise Mistake(f"'hex' takes pairs of hexadecimal digits with no 0x, not {shown(text)}", *at) from None
+
+
+def _whole_elements(size: int, element: ElementType, at: Where) -> int:
+    if size % element.size:
+        raise Mistake(
+            f"{size} bytes are no whole number of {element.name} values of {element.size} bytes", *at
+        )
+    return size // element.size
+
+
+def _file(state: Lowering, path: str, element: ElementType, at: Where) -> Data:
+    size = state.paths[path]
+    if not path.lower().endswith(".npy"):
+        return Data(element, _whole_elements(size, element, at), File(path))
+    from clrepro.data.npy import NotUsable, read_header
+
+    try:
+        with state.files.open(path) as stream:
+            count, offset, unpadded = read_header(stream, size, element)
+    except NotUsable as error:
+        raise Mistake(f"'{path}' {error}", *at) from None
+    return Data(element, count, File(path, offset, unpadded))
+
+
+def read_expectation(
+    state: Lowering, holder: Document, element: ElementType, count: int | None, *at: str | int
+) -> tuple[Data | FromVariant | None, int]:
+    """What `holder` has under `expect`, and the number of elements to check."""
+    value = holder.get("expect")
+    if value is None:
+        if "tolerance" in holder:
+            state.complain("'tolerance' needs an 'expect' beside it", *at, "tolerance")
+        return None, need_count(count, element, *at)
+    at = (*at, "expect")
+    form = None if isinstance(value, list) else _form(value, at)
+    if form == "variant":
+        name, known = value["variant"], state.target.variants
+        if name not in known:
+            raise Mistake(f"no variant is named {shown(name)}{suggestion(name, known)}", *at, "variant")
+        return FromVariant(name), need_count(count, element, *at)
+    if form == "file" and state.target.blessing and count is not None:
+        path = state.file(value["file"], *at, "file", must_exist=False)
+        return Data(element, need_count(count, element, *at), File(path)), count
+    data = read_data(state, value, element, count, *at)
+    return data, data.count
+
+
+def check(
+    state: Lowering,
+    subject: str,
+    source: Variable,
+    element: ElementType,
+    count: int,
+    expect: Data | FromVariant | None,
+    holder: Document,
+    deferred: bool = False,
+) -> Check:
+    """Its key is the step's id, or else its turn among the unnamed checks of its subject."""
+    base = state.step["id"] if "id" in state.step else f"{subject}@"
+    state.turns[base] += 1
+    key = base if "id" in state.step and state.turns[base] == 1 else f"{base}#{state.turns[base]}"
+    tolerance = Tolerance(**holder["tolerance"]) if "tolerance" in holder else None
+    suspects = () if expect is None else _suspects(state, element, count)
+    return Check(key, source, element, count, expect, tolerance, deferred, suspects)
+
+
+def _suspects(state: Lowering, element: ElementType, count: int) -> tuple[tuple[int, Data], ...]:
+    """Each `observed.got` that could be the values of such a check."""
+    if (element, count) not in state.suspects:
+        fitting = []
+        for position, signature in enumerate(listed(state.document.get("observed", []))):
+            try:
+                if "got" in signature:
+                    fitting.append((position, read_data(state, signature["got"], element, count)))
+            except Mistake as mistake:
+                state.misfits[position] = str(mistake)
+        state.suspects[element, count] = tuple(fitting)
+    return state.suspects[element, count]

@@ -1,0 +1,84 @@
+"""How much host memory a call reaches where no single parameter says so: rectangles and images."""
+
+from collections.abc import Mapping
+
+from clrepro.data.types import TYPES, ElementType
+from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.images import pixel_layout
+from clrepro.opencl.types import STRUCTS
+from clrepro.plan.constants import known_value
+from clrepro.plan.lowering import Image, Lowering
+from clrepro.plan.ops import Array, Struct, Value, Variable
+
+Arguments = Mapping[str, Value]
+
+
+def _numbers(value: Value) -> list[int]:
+    """What is only known at run time counts as zero, which never makes a refusal."""
+    items = (
+        value.items if isinstance(value, Array) else value.fields if isinstance(value, Struct) else [value]
+    )
+    return [known_value(item) or 0 for item in items]
+
+
+def _shape(arguments: Arguments) -> dict[str, int]:
+    fields = STRUCTS["cl_image_desc"]
+    if isinstance(arguments.get("image_desc"), Struct):
+        return dict(zip(fields, _numbers(arguments["image_desc"]), strict=True))
+    kind = VALUES["CL_MEM_OBJECT_IMAGE3D" if "image_depth" in arguments else "CL_MEM_OBJECT_IMAGE2D"]
+    return {field: known_value(arguments.get(field)) or 0 for field in fields} | {"image_type": kind}
+
+
+def created_image(arguments: Arguments) -> tuple[ElementType, Image] | None:
+    """The layout of the image that a call makes, if it makes one of a known format."""
+    if not isinstance(arguments.get("image_format"), Struct):
+        return None
+    codes = zip(("cl_channel_order", "cl_channel_type"), _numbers(arguments["image_format"]), strict=True)
+    layout = pixel_layout(*(_name_in(group, code) for group, code in codes))
+    if layout is None:
+        return None
+    shape = _shape(arguments)
+    kind = _name_in("cl_mem_object_type", shape["image_type"])
+    dimensions = 3 if "3D" in kind else 2 if "2D" in kind else 1
+    sizes = [shape["image_width"], shape["image_height"], shape["image_depth"]][:dimensions]
+    sizes += [shape["image_array_size"]] if "ARRAY" in kind else []
+    width, height, depth = (*sizes, 1, 1)[:3]
+    return TYPES[layout[0]], Image((width, height, depth), layout[1])
+
+
+def _name_in(group: str, value: int) -> str:
+    return next((name for name in GROUPS[group] if VALUES[name] == value), "")
+
+
+def reach(state: Lowering, arguments: Arguments) -> int:
+    """The bytes that the call touches behind `ptr` or `host_ptr`; 0 where that is not known."""
+
+    def number(*names: str) -> int:
+        return max(known_value(arguments.get(name)) or 0 for name in names)
+
+    origin = [0, 0, 0]
+    if made := created_image(arguments):
+        shape, (element, image) = _shape(arguments), made
+        region, pixel = list(image.extent), element.size * image.channels
+        pitches = shape["image_row_pitch"], shape["image_slice_pitch"]
+    elif "host_origin" in arguments:
+        origin, region, pixel = _numbers(arguments["host_origin"]), _numbers(arguments["region"]), 1
+        pitches = number("host_row_pitch"), number("host_slice_pitch")
+    elif isinstance(name := arguments.get("image"), Variable) and "region" in arguments:
+        held = state.objects.get(name.name)
+        if held is None or held.image is None:
+            return 0
+        region, pixel = _numbers(arguments["region"]), held.element.size * held.image.channels
+        pitches = number("row_pitch", "input_row_pitch"), number("slice_pitch", "input_slice_pitch")
+    else:
+        return 0
+    if len(origin) < 3 or len(region) < 3 or 0 in region[:3]:
+        return 0
+    row = pitches[0] or region[0] * pixel
+    plane = pitches[1] or region[1] * row
+    return (
+        (origin[2] + region[2] - 1) * plane
+        + (origin[1] + region[1] - 1) * row
+        + origin[0]
+        + region[0] * pixel
+    )

@@ -1,0 +1,79 @@
+"""A plan as text, one call a line, for `--dry-run`."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from clrepro.data.types import BYTE
+from clrepro.opencl.constants import error_name
+from clrepro.plan import ops
+from clrepro.terminal import one_line, printable
+
+_INDENT = "    "
+
+
+def listing(steps: Iterable[ops.Step], indent: str = "") -> Iterator[str]:
+    for step in steps:
+        # A spelled-out call is named once, so that each mention of a function is one call.
+        label = "call" if step.label.startswith("call:") else step.label
+        name = "" if step.names[:1] == (label.rpartition(" ")[2],) else f"{step.name.removeprefix('#')}: "
+        yield f"{indent}# {one_line(name + label)}"
+        yield from _lines(step.ops, indent)
+
+
+def _lines(operations: Iterable[ops.Op], indent: str) -> Iterator[str]:
+    for op in operations:
+        if line := _line(op):
+            yield indent + printable(line).replace("\n", "\\n")
+        match op:
+            case ops.Call(on_success=inner) | ops.When(ops=inner):
+                yield from _lines(inner, indent + _INDENT)
+            case ops.Loop(steps=steps):
+                yield from listing(steps, indent + _INDENT)
+
+
+def _line(op: ops.Op) -> str | None:
+    match op:
+        case ops.Call():
+            text = f"{op.result} = " if op.result else ""
+            text += f"{op.function}({', '.join(map(spell, op.args))})"
+            if op.accept != ops.SUCCESS:
+                text += f" -> {' or '.join(map(error_name, op.accept))}{', then stop' * op.stop}"
+            return text
+        case ops.Loop():
+            return f"repeat {op.count} times:"
+        case ops.When():
+            return f"if {op.name} is {'' if op.is_set else 'not yet '}made:"
+        case ops.Store() if (
+            op.data.type is not BYTE or "@" not in op.target.name or "mapped" in op.target.name
+        ):
+            return f"(host) write {op.data.count} {op.data.type.name} to {spell(op.target)}"
+        case ops.Check() if op.expect is not None:
+            return (
+                f"(host) check {op.count} {op.type.name} at {spell(op.source)}{', at the end' * op.deferred}"
+            )
+        case ops.CheckText() | ops.CheckNumber():
+            return f"(host) check {op.subject}"
+    return None
+
+
+def spell(value: ops.Value) -> str:
+    match value:
+        case None:
+            return "NULL"
+        case ops.Constant():
+            return value.spelling
+        case ops.Variable():
+            return f"{value.name} + {value.offset}" if value.offset else value.name
+        case ops.Text():
+            return json.dumps(value.content.decode(errors="replace"), ensure_ascii=False)
+        case ops.Bytes() if value.type is BYTE and len(value.content) != 1:
+            return f"&(hex){{{value.content.hex()}}}"
+        case ops.Bytes():
+            return f"&({value.type.name}){{{', '.join(map(repr, value.type.unpack(value.content)))}}}"
+        case ops.Array(items=items) | ops.Struct(fields=items):
+            return "{" + ", ".join(map(spell, items)) + "}"
+        case ops.Out():
+            return "&" + (value.names[0] if len(value.names) == 1 else "{" + ", ".join(value.names) + "}")
+        case ops.Status():
+            return "&status"
+    return str(value)

@@ -1,0 +1,211 @@
+"""Lowers one document, object by object and step by step. Checking a spec is lowering it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from clrepro import limits
+from clrepro.plan import objects, programs
+from clrepro.plan.lowering import ADDRESS, STEP, Lowering, Object, Target
+from clrepro.plan.ops import Call, Check, Loop, Op, Plan, Step, When, walk
+from clrepro.plan.returns import with_returns
+from clrepro.plan.settling import unsettled
+from clrepro.plan.verbs import call, kernels, lifetime, mapping, ordering, query, transfers  # noqa: F401
+from clrepro.plan.verbs.common import VERBS
+from clrepro.spec.files import Files
+from clrepro.spec.fitting import Broken
+from clrepro.spec.problems import Document, Mistake, Problem, Problems, Where
+
+DEFAULT_TIMEOUT = 30.0
+
+
+@dataclass(frozen=True)
+class Lowered:
+    plan: Plan
+    paths: dict[str, int]  # the files that the document uses, with their sizes
+    misfits: dict[int, str]  # why a signature's `got` did not fit a check
+
+
+def lower(document: Document, files: Files, target: Target, problems: Problems) -> Lowered:
+    """`problems` may already hold what the schema found; what follows from those is not said again."""
+    return _Run(Lowering(document, files, target, problems)).lowered()
+
+
+def all_steps(steps: Any) -> Iterator[Document]:
+    """The steps that run, at any depth."""
+    for step in steps if isinstance(steps, list) else ():
+        step = step.raw if isinstance(step, Broken) else step
+        if isinstance(step, dict) and step.get("repeat") != 0:
+            yield step
+            if "steps" in step:
+                yield from all_steps(step["steps"])
+
+
+class _Run:
+    def __init__(self, state: Lowering) -> None:
+        self.state = state
+        self.damaged = {_unit(problem.where) for problem in state.problems if not problem.warning}
+        self.waiting: list[str] = []  # declared objects that are made as soon as there is a context
+        self.timeout = float(state.document.get("timeout", DEFAULT_TIMEOUT))
+
+    def lowered(self) -> Lowered:
+        state = self.state
+        self._declare()
+        steps = self._make_waiting()
+        for position, step in enumerate(state.document.get("steps", ())):
+            steps.append(self._step(step, ("steps", position), (), self.timeout))
+            if self.waiting:
+                steps += self._make_waiting()
+        state.where, state.tainted = (), False
+        if self.waiting:
+            state.complain("this needs a context, and the spec makes none", *self._place(self.waiting[0]))
+        steps = [step for step in (*steps, self._end()) if step.ops]
+        self._refuse_unsettled(steps)
+        plan = Plan(
+            state.variables,
+            tuple(state.memory),
+            tuple(steps),
+            self.timeout,
+            frozenset(state.needs),
+            tuple(dict.fromkeys(state.binaries)),
+            tuple(dict.fromkeys(state.from_source)),
+        )
+        return Lowered(plan, state.paths, state.misfits)
+
+    def _place(self, name: str) -> Where:
+        return objects.place(self.state.declared[name][0], name)
+
+    def _begin(self, where: Where, step: Document) -> None:
+        state = self.state
+        state.where, state.step, state.ops, state.tainted = where, step, [], where in self.damaged
+
+    def _declare(self) -> None:
+        state = self.state
+        steps = [
+            step for step in all_steps(state.document.get("steps")) if "create" in step or "build" in step
+        ]
+        state.named_by = {
+            key: {str(step[key]) for step in steps if key in step} for key in ("create", "build")
+        }
+        for section in objects.SECTIONS:
+            for name, declared in objects.declarations(state.document, section).items():
+                self._begin(objects.place(section, name), {})
+                is_svm = isinstance(declared, dict) and "svm" in declared
+                made = Object(name, ADDRESS if is_svm else section.ctype, svm=is_svm, made=False)
+                made.broken = state.tainted or isinstance(declared, Broken)
+                state.define(made)
+                if state.objects[name] is not made:
+                    continue
+                state.declared[name] = section, declared
+                if section.key == "programs" and not made.broken:
+                    self._validate_program(made, declared)
+                made.on_demand = section.key == "programs" and name in state.named_by["build"]
+                if name in state.named_by["create"] and section.key != "host":
+                    made.on_demand = False
+                elif not made.on_demand:
+                    self.waiting.append(name)
+
+    def _validate_program(self, made: Object, declared: Document) -> None:
+        try:
+            programs.validate(self.state, made.name, declared)
+        except Mistake as mistake:
+            self.state.complain(str(mistake), *mistake.at)
+            made.broken = True
+
+    def _make_waiting(self) -> list[Step]:
+        state, steps = self.state, []
+        while self.waiting:
+            name, context = self.waiting[0], state.objects.get("context")
+            section = state.declared[name][0]
+            if section.key not in ("host", "context") and not (context and context.made):
+                break
+            self._begin(self._place(self.waiting.pop(0)), {})
+            objects.make(state, name)
+            label = "context" if name == "context" else f"{section.key.removesuffix('s')} {name}"
+            steps.append(Step((name,), label, state.where, self.timeout, tuple(state.ops)))
+        return steps
+
+    def _step(self, step: Any, where: Where, enclosing: tuple[str, ...], timeout: float) -> Step:
+        state = self.state
+        if isinstance(step, Broken):
+            self._define_as_broken(step.raw)
+            return Step((), "", where, timeout, ())
+        self._begin(where, step)
+        verb = next(key for key in step if key in VERBS or key == "repeat")
+        names, timeout = enclosing, step.get("timeout", timeout)
+        if verb in ("create", "build"):
+            names = (step[verb], *names)
+        if "id" in step:
+            names = (state.define(Object(step["id"], STEP), "id").name, *names)
+        ops: list[Op] = []
+        try:
+            if verb == "repeat":
+                ops = self._repeat(step, where, names, timeout)
+            else:
+                VERBS[verb](state, step)
+                ops = with_returns(state.ops, step) if "returns" in step or "then" in step else state.ops
+        except Mistake as mistake:
+            state.complain(str(mistake), *mistake.at)
+            self._define_as_broken(step)
+        subject = step[verb]
+        label = f"{verb}: {', '.join(subject) if isinstance(subject, list) else subject}"
+        return Step(names, label, where, timeout, tuple(ops))
+
+    def _define_as_broken(self, step: Any) -> None:
+        """Later steps may use the names that a faulty step meant to give."""
+        for each in all_steps([step]):
+            arguments = each["args"] if isinstance(each.get("args"), dict) else {}
+            outputs = [
+                value.get("result") if isinstance(value, dict) else value for value in arguments.values()
+            ]
+            named = [each.get(key) for key in ("event", "user_event", "result")] + outputs
+            for name in (item for value in named for item in (value if isinstance(value, list) else [value])):
+                if isinstance(name, str) and name not in self.state.objects:
+                    self.state.objects[name] = Object(name, "", broken=True)
+
+    def _repeat(self, step: Document, where: Where, names: tuple[str, ...], timeout: float) -> list[Op]:
+        state, count = self.state, int(step["repeat"])
+        if len(where) > 2 * limits.LOOP_DEPTH:
+            raise Mistake(f"repeats are nested past the limit of {limits.LOOP_DEPTH}")
+        if count == 0:
+            return []
+        outer = state.rounds, state.in_loop
+        made_before = [each for each in state.made_on_demand if each.made]
+        state.rounds, state.in_loop = state.rounds * count, state.in_loop or count > 1
+        body = [
+            self._step(each, (*where, "steps", at), names, timeout) for at, each in enumerate(step["steps"])
+        ]
+        state.rounds, state.in_loop = outer
+        self._begin(where, step)
+        for lost in (each for each in made_before if not each.made and count > 1):
+            state.complain(
+                f"'{lost.name}' is made before this repeat and released in it, so round 2 would lack it"
+            )
+        inner = tuple(each for each in body if each.ops)
+        return [Loop(count, inner)] if inner else []
+
+    def _end(self) -> Step:
+        state = self.state
+        live = {
+            queue.name: When(queue.name, True, (Call("clFinish", (queue.value,)),))
+            for queue in state.queues
+            if queue.made and queue.references > 0 and not queue.on_device and state.document.get("end", True)
+        }
+        ops = [op if name in state.may_be_null else op.ops[0] for name, op in live.items()]
+        return Step(("end",), "end", ("end",), self.timeout, tuple(ops))
+
+    def _refuse_unsettled(self, steps: list[Step]) -> None:
+        state = self.state
+        if state.problems.errors or not any(type(op) is Check and op.deferred for _, op in walk(steps)):
+            return
+        for step in unsettled(steps, {queue.name for queue in state.queues if queue.out_of_order}):
+            message = "nothing waits for this read before it is checked; add a 'finish', or let it block"
+            state.problems.add(Problem(step.where, message))
+
+
+def _unit(where: Where) -> Where:
+    """The step or object that a place lies in."""
+    length = 1 if where[:1] == ("context",) else 2
+    while where[:1] == ("steps",) and where[length : length + 1] == ("steps",) and len(where) > length + 1:
+        length += 2
+    return where[:length]

@@ -1,0 +1,217 @@
+"""Lowers the objects that a spec declares: the context, queues, buffers, images, samplers and host memory."""
+
+import math
+
+from clrepro.data.types import TYPES
+from clrepro.data.values import Data
+from clrepro.opencl.images import pixel_layout
+from clrepro.plan import programs
+from clrepro.plan.constants import constant, joined, prefixed, truth
+from clrepro.plan.data import need_count, read_data
+from clrepro.plan.lowering import ADDRESS, Image, Lowering, Object, Section
+from clrepro.plan.ops import Array, Constant, Status, Store, Struct, Value, Variable
+from clrepro.spec.problems import Document, Mistake, listed
+
+_DEVICE = Variable("device")
+
+
+def _context(state: Lowering, made: Object, declared: Document) -> None:
+    if "from_type" not in declared:
+        devices = Array("cl_device_id", (_DEVICE,))
+        state.call("clCreateContext", None, 1, devices, None, None, Status(), result=made.name)
+        return
+    kind = declared["from_type"]
+    if kind not in ("all", "default"):
+        state.need(kind)
+    properties = Array("cl_context_properties", (constant("CL_CONTEXT_PLATFORM"), Variable("platform"), 0))
+    arguments = properties, prefixed("CL_DEVICE_TYPE_", kind), None, None, Status()
+    state.call("clCreateContextFromType", *arguments, result=made.name)
+
+
+def _program(state: Lowering, made: Object, _: Document) -> None:
+    programs.create(state, made.name)
+    if made.name not in state.named_by["build"]:
+        programs.build(state, made.name)
+
+
+def _queue(state: Lowering, made: Object, declared: Document) -> None:
+    switches = {
+        "out_of_order": "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE",
+        "profiling": "CL_QUEUE_PROFILING_ENABLE",
+    }
+    flags = joined(constant(flag) for key, flag in switches.items() if declared.get(key))
+    made.out_of_order = declared.get("out_of_order", False)
+    if made.out_of_order:
+        state.need("out_of_order")
+    function = "clCreateCommandQueue"
+    listing: Value = flags
+    if declared.get("with_properties"):
+        function += "WithProperties"
+        listing = (
+            Array("cl_queue_properties", (constant("CL_QUEUE_PROPERTIES"), flags, 0)) if flags.value else None
+        )
+    state.call(function, state.context(), _DEVICE, listing, Status(), result=made.name)
+
+
+def _contents(state: Lowering, made: Object, declared: Document, count: int | None) -> Data | None:
+    """Reads `data`, and settles the object's size."""
+    data = read_data(state, declared["data"], made.element, count, "data") if "data" in declared else None
+    if data is None and count is None:
+        raise Mistake("'count' is needed, since no list or file implies it")
+    made.size = data.size if data else (count or 0) * made.element.size
+    if made.size >= 2**64:
+        raise Mistake(f"{made.size} bytes do not fit a size_t")
+    return data
+
+
+def _flags(declared: Document) -> list[str]:
+    flags = listed(declared.get("flags", []))
+    return flags if {"read_write", "read_only", "write_only"} & set(flags) else ["read_write", *flags]
+
+
+def _mem_flags(flags: list[str]) -> Constant:
+    return joined(prefixed("CL_MEM_", flag) for flag in flags)
+
+
+def _host_side(
+    state: Lowering, made: Object, declared: Document, data: Data | None
+) -> tuple[Constant, Value]:
+    """The flags and the host pointer of a buffer or an image."""
+    flags, hint = _flags(declared), f"{made.name}@data"
+    if "use_host_ptr" in flags:
+        size = need_count((made.size or 0) // made.element.size, made.element) * made.element.size
+        return _mem_flags(flags), state.fresh_memory(size, data, hint)
+    if data is None:
+        return _mem_flags(flags), None
+    return _mem_flags([*flags, "copy_host_ptr"]), state.constant_memory(data, hint)
+
+
+def _buffer(state: Lowering, made: Object, declared: Document) -> None:
+    if "of" in declared:
+        return _sub_buffer(state, made, declared)
+    if "offset" in declared:
+        raise Mistake("'offset' is for a sub-buffer, which names its parent with 'of'", "offset")
+    if "type" not in declared:
+        raise Mistake("a buffer needs a 'type', such as float or uint4")
+    made.element = TYPES[declared["type"]]
+    data = _contents(state, made, declared, declared.get("count"))
+    if "svm" in declared:
+        return _svm_buffer(state, made, declared, data)
+    flags, pointer = _host_side(state, made, declared, data)
+    return state.call(
+        "clCreateBuffer", state.context(), flags, made.size, pointer, Status(), result=made.name
+    )
+
+
+def _svm_buffer(state: Lowering, made: Object, declared: Document, data: Data | None) -> None:
+    fine = declared["svm"] == "fine"
+    made.svm = True
+    state.need(f"svm_{declared['svm']}")
+    if "svm_atomics" in _flags(declared):
+        state.need("svm_atomics")
+    flags = _mem_flags(_flags(declared) + ["svm_fine_grain_buffer"] * fine)
+    state.call("clSVMAlloc", state.context(), flags, made.size, 0, result=made.name)
+    if data and fine:
+        state.ops.append(Store(made.value, data))
+    elif data:
+        source = state.constant_memory(data, f"{made.name}@data")
+        arguments = state.first_queue().value, truth(True), made.value, source, data.size, 0, None, None
+        state.call("clEnqueueSVMMemcpy", *arguments)
+
+
+def _sub_buffer(state: Lowering, made: Object, declared: Document) -> None:
+    for key in ("data", "svm"):
+        if key in declared:
+            raise Mistake(f"a sub-buffer shares its parent's memory, so it has no '{key}'", key)
+    parent = state.find(declared["of"], ("cl_mem",), "of")
+    made.element = TYPES[declared["type"]] if "type" in declared else parent.element
+    origin = declared.get("offset", 0) * parent.element.size
+    rest = max(0, (parent.size or 0) - origin) // made.element.size
+    _contents(state, made, declared, declared.get("count", rest))
+    if origin >= 2**64:
+        raise Mistake(f"{origin} bytes do not fit a size_t", "offset")
+    region = Struct("cl_buffer_region", (origin, made.size))
+    flags = _mem_flags(listed(declared.get("flags", [])))  # none means the parent's
+    arguments = parent.value, flags, constant("CL_BUFFER_CREATE_TYPE_REGION"), region, Status()
+    state.call("clCreateSubBuffer", *arguments, result=made.name)
+
+
+def _image(state: Lowering, made: Object, declared: Document) -> None:
+    order, channel = prefixed("CL_", declared.get("order", "rgba")), prefixed("CL_", declared["channel"])
+    size, layers = listed(declared["size"]), [declared["layers"]] if "layers" in declared else []
+    layout = pixel_layout(order.spelling, channel.spelling)
+    if layout is None:
+        raise Mistake("clrepro does not know this format's layout; make the image with `call`", "order")
+    if len(size + layers) > 3:
+        raise Mistake("there are no arrays of 3D images", "layers")
+    width, height, depth = (*size, *layers, 1, 1)[:3]
+    made.element, made.image = TYPES[layout[0]], Image((width, height, depth), layout[1])
+    data = _contents(state, made, declared, math.prod(made.image.extent) * made.image.channels)
+    flags, pointer = _host_side(state, made, declared, data)
+    kind = constant(f"CL_MEM_OBJECT_IMAGE{len(size)}D{'_ARRAY' * len(layers)}")
+    shape = Struct("cl_image_desc", (kind, *(*size, 0, 0)[:3], *(layers or [0]), 0, 0, 0, 0, None))
+    state.need("images")
+    arguments = flags, Struct("cl_image_format", (order, channel)), shape, pointer, Status()
+    state.call("clCreateImage", state.context(), *arguments, result=made.name)
+
+
+def _sampler(state: Lowering, made: Object, declared: Document) -> None:
+    addressing = prefixed("CL_ADDRESS_", declared.get("addressing", "clamp_to_edge"))
+    arguments = truth(declared.get("normalized", False)), addressing
+    state.need("images")
+    filtering = prefixed("CL_FILTER_", declared.get("filter", "nearest"))
+    state.call("clCreateSampler", state.context(), *arguments, filtering, Status(), result=made.name)
+
+
+def _host(state: Lowering, made: Object, declared: Document) -> None:
+    made.element = TYPES[declared["type"]]
+    data = _contents(state, made, declared, declared.get("count"))
+    size = need_count((made.size or 0) // made.element.size, made.element) * made.element.size
+    state.allocate(made.name, size, data)
+
+
+# In the order of their making.
+SECTIONS = (
+    Section("host", ADDRESS, _host),
+    Section("context", "cl_context", _context),
+    Section("programs", "cl_program", _program),
+    Section("queues", "cl_command_queue", _queue),
+    Section("buffers", "cl_mem", _buffer),
+    Section("images", "cl_mem", _image),
+    Section("samplers", "cl_sampler", _sampler),
+)
+
+
+def declarations(document: Document, section: Section) -> Document:
+    """The section's objects by name, with the defaults filled in."""
+    if document.get(section.key) is False:
+        return {}
+    declared = document.get(section.key) if document.get(section.key) is not True else None
+    if section.key == "context":
+        return {"context": declared or {}}
+    if section.key == "queues" and not declared and document.get("context") is not False:
+        return {"queue": {}}
+    return {name: {} if options is None else options for name, options in (declared or {}).items()}
+
+
+def place(section: Section, name: str) -> tuple[str, ...]:
+    return (section.key,) if section.key == "context" else (section.key, name)
+
+
+def make(state: Lowering, name: str) -> None:
+    """Makes a declared object. Its faults are reported at its declaration, wherever it is made."""
+    section, declared = state.declared[name]
+    made, here = state.objects[name], state.where
+    made.made, made.references, made.rounds = True, 1, state.rounds
+    if made.broken:
+        state.tainted = True
+        return
+    state.where = place(section, name)
+    try:
+        section.make(state, made, declared)
+    except Mistake as mistake:
+        state.complain(str(mistake), *mistake.at)
+        state.tainted = True
+    finally:
+        state.where = here
+    made.broken = state.tainted

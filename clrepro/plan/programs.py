@@ -1,0 +1,192 @@
+"""Lowers programs: the choice of a binary, creation, building or linking, and kernels at their first use."""
+
+import re
+from difflib import get_close_matches
+
+from clrepro.data.types import BYTE
+from clrepro.data.values import Data, File, Raw
+from clrepro.errors import suggestion
+from clrepro.plan.data import file_bytes
+from clrepro.plan.includes import with_headers
+from clrepro.plan.lowering import Lowering, Object
+from clrepro.plan.ops import Array, Status, Text, Variable
+from clrepro.spec.files import read
+from clrepro.spec.problems import Document, Mistake, Where, each, listed, shown
+
+_DEVICE = Array("cl_device_id", (Variable("device"),))
+_KERNEL_NAME = re.compile(rb"kernel\b[^;{}]{0,300}?\bvoid\s+(\w+)")
+
+
+class NoBinary(Exception):
+    """The spec has no binary for this device, so the run cannot be judged."""
+
+
+def text_of(value: str, *at: str | int) -> Text:
+    if "\0" in value:
+        raise Mistake("a C string cannot hold a NUL character", *at)
+    return Text(value.encode(errors="replace"))
+
+
+def validate(state: Lowering, name: str, program: Document) -> None:
+    """Looks at every file that the program names, whichever of them this run will use."""
+    origins = [key for key in ("source", "code", "il", "link") if key in program]
+    if len(origins) > 1 or (not origins and "binary" not in program) or {"link", "binary"} <= program.keys():
+        raise Mistake(
+            "a program has one of source, code, il and link, or a binary, or a binary and its source"
+        )
+    if "headers" in program and name not in _linked(state):
+        state.complain("'headers' are for a program that another links; for a build, use -I", "headers")
+    text_of(program.get("options", ""), "options")
+    binary = program.get("binary", {})
+    named = [(program[key], (key,)) for key in ("source", "il") if key in program]
+    named += [(binary, ("binary",))] if isinstance(binary, str) else []
+    for key, paths in (("binary", binary), ("headers", program.get("headers", {}))):
+        named += [(path, (key, inner)) for inner, path in paths.items()] if isinstance(paths, dict) else []
+    for path, at in named:
+        try:
+            file_bytes(state, path, *at)
+        except Mistake as mistake:
+            state.complain(str(mistake), *mistake.at)
+            state.objects[name].broken = True
+    if not state.objects[name].broken and (source := _source(state, program)):
+        path = source.source.path if isinstance(source.source, File) else ""
+        text = read(state.files, path) if path else program["code"].encode(errors="replace")
+        if text[:2] in (b"\xff\xfe", b"\xfe\xff"):
+            state.complain(f"'{path}' is UTF-16, which drivers do not read; save it as UTF-8", warning=True)
+        state.sources[name] = with_headers(state, text, path, program.get("options", ""), "options")
+
+
+def _linked(state: Lowering) -> set[str]:
+    programs = [program for program in state.document["programs"].values() if isinstance(program, dict)]
+    return {name for program in programs for name in listed(program.get("link", []))}
+
+
+def _source(state: Lowering, program: Document) -> Data | None:
+    if "code" in program:
+        code = program["code"].encode(errors="replace")
+        return Data(BYTE, len(code), Raw(code))
+    return file_bytes(state, program["source"]) if "source" in program else None
+
+
+def _binary(state: Lowering, name: str, program: Document) -> str | None:
+    by_device, device = program.get("binary"), state.target.device_name
+    if not isinstance(by_device, dict):
+        return by_device
+    if device is None:
+        return str(next(iter(by_device.values())))
+    from clrepro.binaries.identify import identify
+
+    folded = {key.strip().casefold(): path for key, path in by_device.items()}
+    reason = f"program '{name}' has binaries for {', '.join(by_device)}, and none for '{device}'"
+    for key in (device, re.sub(r"(:\w+[+-])+$", "", device)):
+        if path := by_device.get(key, folded.get(key.casefold())):
+            binary = identify(read(state.files, state.file(path)))
+            if not binary.contradicts(device):
+                return str(path)
+            reason = f"the binary of program '{name}' is for {binary.target}, and the device is {device}"
+    has_source = bool(program.keys() & {"source", "code", "il"})
+    if not (has_source and state.target.allow_source):
+        raise NoBinary(reason + ("; --allow-source lets its source stand in" if has_source else ""))
+    state.from_source.append(name)
+    return None
+
+
+def create(state: Lowering, name: str) -> None:
+    """A linked program is made by `build` alone."""
+    program, context = state.document["programs"][name], state.context()
+    if path := _binary(state, name, program):
+        binary = file_bytes(state, path)
+        state.binaries.append((name, state.file(path)))
+        lengths = Array("size_t", (binary.size,))
+        binaries = Array("unsigned char*", (state.constant_memory(binary, f"{name}@binary"),))
+        arguments = context, 1, _DEVICE, lengths, binaries, None, Status()
+        state.call("clCreateProgramWithBinary", *arguments, result=name)
+    elif "il" in program:
+        module = file_bytes(state, program["il"])
+        state.need("il")
+        memory = state.constant_memory(module, f"{name}@il")
+        state.call("clCreateProgramWithIL", context, memory, module.size, Status(), result=name)
+    elif source := _source(state, program):
+        _from_source(state, name, source, f"{name}@source")
+
+
+def _from_source(state: Lowering, name: str, source: Data, hint: str) -> None:
+    strings, lengths = Array("char*", (state.constant_memory(source, hint),)), Array("size_t", (source.size,))
+    state.call("clCreateProgramWithSource", state.context(), 1, strings, lengths, Status(), result=name)
+
+
+def build(state: Lowering, name: str) -> None:
+    program = state.document["programs"][name]
+    options = text_of(program["options"]) if "options" in program else None
+    if "link" in program:
+        inputs = tuple(state.find(part, ("cl_program",), *at).value for part, at in each(program, "link"))
+        arguments = options, len(inputs), Array("cl_program", inputs), None, None, Status()
+        state.call("clLinkProgram", state.context(), 1, _DEVICE, *arguments, result=name)
+    elif name not in _linked(state):
+        state.call("clBuildProgram", Variable(name), 1, _DEVICE, options, None, None)
+    elif name not in dict(state.binaries):  # a binary that is linked has been compiled already
+        headers = program.get("headers", {})
+        made = tuple(state.temporary(f"{name}@header", "cl_program") for _ in headers)
+        for header, path in zip(made, headers.values(), strict=True):
+            _from_source(state, header.name, file_bytes(state, path), f"{name}@header_text")
+        names = Array("char*", tuple(map(text_of, headers))) if made else None
+        inputs_ = len(made), Array("cl_program", made) if made else None, names
+        state.call("clCompileProgram", Variable(name), 1, _DEVICE, options, *inputs_, None, None)
+
+
+def kernel(state: Lowering, reference: str, *at: str | int) -> Object:
+    """The kernel object that a name stands for, made now if this is its first use."""
+    found = state.objects.get(reference)
+    if found and found.broken:
+        state.tainted = True
+    if found and found.ctype == "cl_kernel" and not found.on_demand:
+        return state.find(reference, ("cl_kernel",), *at)
+    program, _, name = reference.rpartition(".")
+    program = program or _only_program(state, name, at)
+    full = f"{program}.{name}"
+    made = state.objects.get(full)
+    if made is None or made.ctype != "cl_kernel":
+        if made is not None:
+            raise Mistake(f"'{full}' is also a step's id; choose another id", *at)
+        _doubt_spelling(state, program, name, at)
+        made = state.add(Object(full, "cl_kernel", made=False, on_demand=True))
+    if not made.made:
+        owner = state.find(program, ("cl_program",), *at).value
+        arguments = owner, text_of(name, *at), Status()
+        state.on_first_use(made, lambda: state.call("clCreateKernel", *arguments, result=full))
+    return made
+
+
+def _only_program(state: Lowering, name: str, at: Where) -> str:
+    if len(state.programs) == 1:
+        return state.programs[0]
+    programs = [
+        each for each in state.programs if not state.document.get("programs") or each not in _linked(state)
+    ]
+    if len(programs) == 1:
+        return programs[0]
+    kernels = [key for key, each in state.objects.items() if each.ctype == "cl_kernel"]
+    if not programs:
+        raise Mistake(
+            f"no kernel is named {shown(name)}, and there is no program{suggestion(name, kernels)}", *at
+        )
+    holder = next(
+        (each for each in programs if name.encode(errors="replace") in state.sources.get(each, b"")),
+        programs[0],
+    )
+    raise Mistake(f"there are several programs, so say whose kernel this is, as in '{holder}.{name}'", *at)
+
+
+def _doubt_spelling(state: Lowering, program: str, name: str, at: Where) -> None:
+    """A mistyped name would come back from the driver as an error, which could pass for the bug."""
+    source = state.sources.get(program)
+    declared = state.document.get("programs", {}).get(program)
+    if source is None or b"##" in source or "binary" in declared or name in declared.get("options", ""):
+        return
+    on_purpose = "returns" in state.step or "CL_INVALID_KERNEL_NAME" in str(state.document.get("observed"))
+    if on_purpose or re.search(rb"\b%s\b" % re.escape(name.encode(errors="replace")), source):
+        return
+    known = [found.decode() for found in _KERNEL_NAME.findall(source)]
+    is_typo = bool(get_close_matches(name[:200], known, n=1, cutoff=0.7))
+    message = f"program '{program}' has no kernel {shown(name)}{suggestion(name, known)}"
+    state.complain(message, *at, warning=not is_typo)

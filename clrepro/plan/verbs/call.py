@@ -1,0 +1,216 @@
+"""call: any core function, driven by the signature table."""
+
+import re
+from typing import Any
+
+from clrepro.errors import suggestion
+from clrepro.opencl.constants import VALUES
+from clrepro.opencl.functions import Function, Parameter, function
+from clrepro.opencl.types import HANDLES
+from clrepro.plan import extents
+from clrepro.plan.constants import known_value
+from clrepro.plan.includes import with_headers
+from clrepro.plan.lowering import ADDRESS, Lowering, Object
+from clrepro.plan.ops import Array, Constant, Status, Text, Value, Variable
+from clrepro.plan.pointers import Pointer, Use, read_pointer, read_scalar
+from clrepro.plan.verbs.common import verb
+from clrepro.spec.files import read
+from clrepro.spec.problems import Document, Mistake, Problem, shown
+
+NEED_A_CALLBACK = frozenset(
+    {
+        "clEnqueueNativeKernel",
+        "clSetEventCallback",
+        "clSetMemObjectDestructorCallback",
+        "clSetContextDestructorCallback",
+        "clSetProgramReleaseCallback",
+    }
+)
+_ZERO_BY_DEFAULT = re.compile(r".*(flags|offset|pitch)|alignment|properties|num_.*|count|.*_value_size")
+_FIXED_SIZES = {"fill_color": 4}  # at least one channel's
+
+
+@verb("call")
+def call(state: Lowering, step: Document) -> None:
+    called, given = function(step["call"]), step.get("args", {})
+    if called.name in NEED_A_CALLBACK:
+        raise Mistake(f"{called.name} does nothing without a callback, and a spec has none to give", "call")
+    given = _by_parameter(state, called, given)
+    values: dict[str, Value] = {}
+    pointers: dict[str, Pointer] = {}
+    # Numbers first: they say how the memory is used. Outputs last: a call cannot wait for its own event.
+    for parameter in sorted(called.parameters, key=lambda each: (each.is_pointer, not each.const)):
+        if parameter.name in given:
+            try:
+                _read(state, parameter, given[parameter.name], values, pointers)
+            except Mistake as mistake:
+                state.complain(str(mistake), *mistake.at)
+    if state.tainted or not given.keys() <= values.keys():
+        state.tainted = True
+        raise Mistake("")
+    _imply(called, values, pointers)
+    for parameter in called.parameters:
+        if parameter.name not in values:
+            values[parameter.name] = _default(state, called, parameter)
+    _refuse_overruns(state, called, values, pointers)
+    result = _name_result(state, step, called, values, pointers)
+    state.call(called.name, *(values[parameter.name] for parameter in called.parameters), result=result)
+    state.ops += [op for pointer in pointers.values() for op in pointer.checks]
+    _note_effects(state, called, values, pointers, result)
+
+
+def _by_parameter(state: Lowering, called: Function, given: Document) -> Document:
+    names = [parameter.name for parameter in called.parameters]
+    known = {}
+    for key, value in given.items():
+        # The headers and the specification spell these two differently.
+        name = (
+            key if key in names else {"arg_index": "arg_indx", "buffer_offset": "buffer_origin"}.get(key, key)
+        )
+        if name in names:
+            known[name] = value
+        else:
+            message = f"{called.name} has no parameter {shown(key)}{suggestion(key, names)}"
+            state.problems.add(Problem((*state.where, "args", key), message, on_key=True))
+            state.tainted = True
+    return known
+
+
+def _read(
+    state: Lowering, parameter: Parameter, given: Any, values: dict[str, Value], pointers: dict[str, Pointer]
+) -> None:
+    name, at = parameter.name, ("args", parameter.name)
+    if parameter.ctype == "callback" or name == "errcode_ret":
+        if given is not None:
+            hint = "'returns' judges the code" if name == "errcode_ret" else "a spec has no callbacks"
+            raise Mistake(f"'{name}' can only be null or left out: {hint}", *at)
+        values[name] = None
+    elif parameter.is_pointer:
+        pointers[name] = read_pointer(state, parameter, given, _use(values), at)
+        values[name] = pointers[name].value
+    else:
+        values[name] = read_scalar(state, given, parameter.ctype, at)
+
+
+def _use(values: dict[str, Value]) -> Use:
+    query = values.get("param_name")
+    blocking = [known_value(value) for name, value in values.items() if name.startswith("blocking_")]
+    return Use(
+        query=query.spelling if isinstance(query, Constant) else None,
+        blocks=all(blocking),
+        copies_host_ptr=not (known_value(values.get("flags")) or 0) & VALUES["CL_MEM_USE_HOST_PTR"],
+    )
+
+
+def _imply(called: Function, values: dict[str, Value], pointers: dict[str, Pointer]) -> None:
+    """Fills in the counts and sizes that lists and memory imply."""
+    for parameter in called.parameters:
+        pointer = pointers.get(parameter.name)
+        if pointer and pointer.length is not None and called.position(parameter.length or "") is not None:
+            values.setdefault(parameter.length or "", pointer.length)
+        if pointer and pointer.wants_size and values.get("param_value_size_ret") is None:
+            values["param_value_size_ret"] = pointer.wants_size
+        elif pointer and pointer.wants_size:
+            del pointer.checks[0]  # the spec has its own use for the size
+    if "binaries" in pointers and "lengths" not in values:
+        values["lengths"] = Array("size_t", tuple(part.length or 0 for part in pointers["binaries"].parts))
+
+
+def _default(state: Lowering, called: Function, parameter: Parameter) -> Value:
+    if parameter.name == "errcode_ret":
+        return Status()
+    if parameter.is_pointer or parameter.ctype == "callback":
+        return None
+    if parameter.name == "context":
+        return state.context()
+    if parameter.name == "command_queue":
+        return state.first_queue().value
+    if parameter.name in ("platform", "device", "in_device"):
+        return Variable(parameter.name.removeprefix("in_"))
+    if _ZERO_BY_DEFAULT.fullmatch(parameter.name):
+        return 0
+    raise Mistake(f"{called.name} needs '{parameter.name}', a {parameter.ctype}", "args")
+
+
+def _refuse_overruns(
+    state: Lowering, called: Function, values: dict[str, Value], pointers: dict[str, Pointer]
+) -> None:
+    for parameter in called.parameters:
+        name, counter = parameter.name, parameter.length or ""
+        room = known_value(pointers[name].length) if name in pointers else None
+        needed = int(counter) if counter.isdigit() else known_value(values.get(counter))
+        if needed is None:
+            needed = (
+                extents.reach(state, values) if name in ("ptr", "host_ptr") else _FIXED_SIZES.get(name, 0)
+            )
+        # An SVM command is refused for a range beyond its allocation, which a spec may mean to test.
+        if room is not None and needed > room and not (name == "svm_ptr" and "returns" in state.step):
+            unit = "bytes" if parameter.element == "void" else "items"
+            raise Mistake(f"the call would use {needed} {unit} of '{name}', which has {room}", "args", name)
+    lengths, texts = values.get("lengths"), pointers.get("strings") or pointers.get("binaries")
+    if texts and isinstance(lengths, Array):
+        for length, part in zip(lengths.items, texts.parts, strict=False):
+            if part.length is not None and (known_value(length) or 0) > (known_value(part.length) or 0):
+                raise Mistake(
+                    f"a length of {length} is more than the {part.length} bytes given", "args", "lengths"
+                )
+
+
+def _name_result(
+    state: Lowering, step: Document, called: Function, values: dict[str, Value], pointers: dict[str, Pointer]
+) -> str | None:
+    if called.returns in ("cl_int", "void"):
+        if "result" in step:
+            hint = "what it writes is named under 'args', and 'returns' judges its code"
+            raise Mistake(f"{called.name} returns no object; {hint}", "result")
+        return None
+    if "result" not in step:
+        return state.temporary(f"{called.name}@result", called.returns).name
+    made = Object(step["result"], called.returns, size=known_value(values.get("size")))
+    made.svm = called.name == "clSVMAlloc"
+    if image := extents.created_image(values):
+        made.element, made.image = image
+    elif "host_ptr" in pointers and not (made.size or 0) % pointers["host_ptr"].element.size:
+        made.element = pointers["host_ptr"].element
+    if called.returns == "cl_command_queue":
+        flags = _queue_flags(values["properties"])
+        made.out_of_order = bool(flags & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"])
+        made.on_device = bool(flags & VALUES["CL_QUEUE_ON_DEVICE"])
+    return state.define(made, "result").name
+
+
+def _queue_flags(properties: Value) -> int:
+    if not isinstance(properties, Array):
+        return known_value(properties) or 0
+    numbers = [known_value(item) or 0 for item in properties.items]
+    return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES["CL_QUEUE_PROPERTIES"], 0)
+
+
+def _note_effects(
+    state: Lowering,
+    called: Function,
+    values: dict[str, Value],
+    pointers: dict[str, Pointer],
+    result: str | None,
+) -> None:
+    """What later steps, `end` and the archive need to know about the call."""
+    first = values[called.parameters[0].name] if called.parameters else None
+    held = state.objects.get(first.name) if isinstance(first, Variable) else None
+    if held and held.ctype in (*HANDLES, ADDRESS) and called.name.startswith(("clRetain", "clRelease")):
+        state.count_reference(held, 1 if called.name.startswith("clRetain") else -1)
+    for part in pointers["binaries"].parts if "binaries" in pointers else ():
+        if part.file and result:
+            state.binaries.append((result, part.file))
+    if result and "strings" in pointers:
+        texts = (
+            read(state.files, part.file)
+            if part.file
+            else part.value.content
+            if isinstance(part.value, Text)
+            else b""
+            for part in pointers["strings"].parts
+        )
+        state.called_sources[result] = b"".join(texts)
+    if held and held.name in state.called_sources and called.name in ("clBuildProgram", "clCompileProgram"):
+        options = values["options"].content.decode() if isinstance(values["options"], Text) else ""
+        with_headers(state, state.called_sources[held.name], "", options, "args", "options")

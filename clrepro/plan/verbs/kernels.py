@@ -1,0 +1,41 @@
+"""kernel, set_arg"""
+
+from clrepro.plan import programs
+from clrepro.plan.arguments import set_argument
+from clrepro.plan.lowering import Lowering
+from clrepro.plan.ops import Array, Variable
+from clrepro.plan.verbs.common import events_of, queue_of, verb
+from clrepro.spec.problems import Document, Mistake, listed
+
+
+@verb("kernel")
+def launch(state: Lowering, step: Document) -> None:
+    kernel = Variable(step["kernel"])
+    try:
+        kernel = programs.kernel(state, step["kernel"], "kernel").value
+    except Mistake as mistake:
+        state.complain(str(mistake), *mistake.at)
+    for index, argument in enumerate(step.get("args", ())):
+        try:
+            set_argument(state, kernel, index, argument, "args", index)
+        except Mistake as mistake:
+            state.complain(str(mistake), *mistake.at)
+    queue, events = queue_of(state, step), events_of(state, step)
+    dimensions = len(listed(step["global"]))
+    sizes = [_sizes(step, key, dimensions) for key in ("offset", "global", "local")]
+    state.call("clEnqueueNDRangeKernel", queue, kernel, dimensions, *sizes, *events)
+
+
+def _sizes(step: Document, key: str, dimensions: int) -> Array | None:
+    if key not in step:
+        return None
+    sizes = tuple(listed(step[key]))
+    if len(sizes) != dimensions:
+        raise Mistake(f"'{key}' has {len(sizes)} dimension(s), and 'global' has {dimensions}", key)
+    return Array("size_t", sizes)
+
+
+@verb("set_arg")
+def set_one_argument(state: Lowering, step: Document) -> None:
+    kernel = programs.kernel(state, step["set_arg"], "set_arg")
+    set_argument(state, kernel.value, step["index"], step["value"], "value")

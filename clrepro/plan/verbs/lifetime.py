@@ -1,0 +1,62 @@
+"""create, build, release"""
+
+from clrepro.errors import suggestion
+from clrepro.opencl.types import HANDLES
+from clrepro.plan import objects, programs
+from clrepro.plan.lowering import ADDRESS, Lowering, Object
+from clrepro.plan.verbs.common import verb
+from clrepro.spec.problems import Document, Mistake, Where, each, shown
+
+_RELEASABLE = (*(ctype for ctype in HANDLES if ctype != "cl_platform_id"), ADDRESS)
+
+
+@verb("create")
+def create(state: Lowering, step: Document) -> None:
+    name = step["create"]
+    if "." in name and name not in state.declared:
+        programs.kernel(state, name, "create")
+        return
+    known = [key for key, (section, _) in state.declared.items() if section.key != "host"]
+    if name not in known:
+        raise Mistake(f"no object is declared as {shown(name)}{suggestion(name, known)}", "create")
+    objects.make(state, name)
+
+
+@verb("build")
+def build(state: Lowering, step: Document) -> None:
+    name, declared = step["build"], state.document.get("programs", {})
+    if name not in declared:
+        raise Mistake(f"no program is declared as {shown(name)}{suggestion(name, declared)}", "build")
+    program = state.objects[name]
+    if program.broken:
+        state.tainted = True
+        return
+    if program.on_demand:
+        state.on_first_use(program, lambda: programs.create(state, name))
+    state.find(name, ("cl_program",), "build")
+    here, state.where = state.where, ("programs", name)
+    programs.build(state, name)
+    state.where = here
+
+
+@verb("release")
+def release(state: Lowering, step: Document) -> None:
+    for name, at in each(step, "release"):
+        held = _kernel_in_use(state, name, at) or state.find(name, _RELEASABLE, *at)
+        if held.svm:
+            state.call("clSVMFree", state.context(), held.value)
+        elif held.ctype == ADDRESS:
+            raise Mistake(f"'{name}' is host memory or a mapping, which is not released", *at)
+        elif held.ctype in HANDLES:
+            state.call(f"clRelease{HANDLES[held.ctype]}", held.value)
+        state.count_reference(held, -1)
+
+
+def _kernel_in_use(state: Lowering, name: str, at: Where) -> Object | None:
+    if name in state.objects:
+        return None
+    kernels = [state.objects.get(f"{program}.{name}") for program in state.programs]
+    found = [kernel for kernel in kernels if kernel and kernel.ctype == "cl_kernel"]
+    if len(found) > 1:
+        raise Mistake(f"say whose kernel this is, as in '{found[0].name}'", *at)
+    return state.find(found[0].name, ("cl_kernel",), *at) if found else None

@@ -1,0 +1,71 @@
+"""map, unmap, store, verify"""
+
+from clrepro.plan.constants import joined, prefixed, truth
+from clrepro.plan.data import check, read_data, read_expectation
+from clrepro.plan.lowering import ADDRESS, Lowering, Mapping
+from clrepro.plan.ops import Status, Store
+from clrepro.plan.verbs.common import events_of, queue_of, verb
+from clrepro.plan.verbs.ranges import find_buffer, range_of
+from clrepro.spec.problems import Document, Mistake, listed
+
+
+@verb("map")
+def map_buffer(state: Lowering, step: Document) -> None:
+    buffer, queue = find_buffer(state, step, "map"), queue_of(state, step)
+    events, part = events_of(state, step), range_of(state, step, buffer)
+    flags = joined(prefixed("CL_MAP_", flag) for flag in listed(step.get("flags", ["read", "write"])))
+    blocking = truth(step.get("blocking", True))
+    if buffer.svm:
+        address = part.address
+        state.call("clEnqueueSVMMap", queue, blocking, flags, address, part.size, *events)
+    else:
+        address = state.temporary(f"{buffer.name}@mapped", ADDRESS)
+        arguments = queue, buffer.value, blocking, flags, part.offset, part.size, *events, Status()
+        state.call("clEnqueueMapBuffer", *arguments, result=address.name)
+    mapping = Mapping(address, part.element, part.count, flags.spelling)
+    buffer.mappings.append(mapping)
+    if not blocking.value and step.keys() & {"expect", "data"}:
+        raise Mistake("a map that does not block is not ready yet; wait, and put this on 'unmap'", "blocking")
+    _access(state, step, buffer.name, mapping)
+
+
+@verb("unmap")
+def unmap_buffer(state: Lowering, step: Document) -> None:
+    buffer, queue, events = find_buffer(state, step, "unmap"), queue_of(state, step), events_of(state, step)
+    if not buffer.mappings:
+        raise Mistake(f"no 'map' step has left '{buffer.name}' mapped", "unmap")
+    mapping = buffer.mappings.pop()
+    _access(state, step, buffer.name, mapping)
+    if buffer.svm:
+        state.call("clEnqueueSVMUnmap", queue, mapping.address, *events)
+    else:
+        state.call("clEnqueueUnmapMemObject", queue, buffer.value, mapping.address, *events)
+
+
+@verb("store")
+def store(state: Lowering, step: Document) -> None:
+    _access_directly(state, step, "store")
+
+
+@verb("verify")
+def verify(state: Lowering, step: Document) -> None:
+    _access_directly(state, step, "verify")
+
+
+def _access_directly(state: Lowering, step: Document, key: str) -> None:
+    part = range_of(state, step, state.find(step[key], (ADDRESS,), key))
+    _access(state, step, part.of.name, Mapping(part.address, part.element, part.count))
+
+
+def _access(state: Lowering, step: Document, subject: str, mapping: Mapping) -> None:
+    if step.keys() & {"expect", "tolerance"}:
+        if mapping.flags == "CL_MAP_WRITE_INVALIDATE_REGION":
+            raise Mistake("such a mapping holds no defined values; add the flag 'read'", "expect")
+        expect, _ = read_expectation(state, step, mapping.element, mapping.count)
+        state.ops.append(check(state, subject, mapping.address, mapping.element, mapping.count, expect, step))
+    if "data" in step:
+        if mapping.flags == "CL_MAP_READ":
+            raise Mistake("writing through a read-only mapping is undefined; add the flag 'write'", "data")
+        state.ops.append(
+            Store(mapping.address, read_data(state, step["data"], mapping.element, mapping.count, "data"))
+        )

@@ -1,0 +1,1 @@
+"""Replays a spec: supervises workers, judges what they saw, and makes results."""

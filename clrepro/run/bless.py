@@ -1,0 +1,100 @@
+"""`--bless`: rewrites each `expect: {file: …}` from a run on a device that is known to be right."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from clrepro.atomic import replacing
+from clrepro.data.compare import compare
+from clrepro.data.generate import PIECE
+from clrepro.data.values import Data, File
+from clrepro.errors import InputError
+from clrepro.plan.check import Run, Spec, check
+from clrepro.plan.ops import Allocate, Check, Store, walk
+from clrepro.run.options import Options, Recording
+from clrepro.run.replay import Result, replay
+
+
+def _file_of(data: object) -> str | None:
+    return data.source.path if isinstance(data, Data) and isinstance(data.source, File) else None
+
+
+def _targets(spec: Spec) -> dict[str, tuple[Run, list[Check]]]:
+    """Each file of expected values, with the first run that has it and that run's checks of it."""
+    targets: dict[str, tuple[Run, list[Check]]] = {}
+    inputs = set()
+    for run, plan in spec.plans.items():
+        for op in (*plan.memory, *(op for _, op in walk(plan.steps))):
+            if isinstance(op, Allocate | Store):
+                inputs.add(_file_of(op.data))
+            elif isinstance(op, Check) and (path := _file_of(op.expect)):
+                owner, checks = targets.setdefault(path, (run, []))
+                checks += [op] if owner == run else []
+    if not targets:
+        raise InputError("--bless rewrites each `expect: {file: …}`, and this spec has none")
+    for path in sorted(targets.keys() & inputs):
+        raise InputError(
+            f"'{path}' is also input data, so --bless would change the run; give `expect` its own file"
+        )
+    return targets
+
+
+def bless(spec: Spec, folder: Path, options: Options) -> tuple[Result, list[str]]:
+    """The run's result, and the files written: none unless the run was clean. `spec` is checked for blessing."""
+    targets = _targets(spec)
+    with tempfile.TemporaryDirectory(prefix="clrepro-") as scratch:
+        files: dict[tuple[Run, str], Path] = {}
+
+        def file(run: Run, key: str) -> Path:
+            return files.setdefault((run, key), Path(scratch, str(len(files))))
+
+        recording = Recording(lambda each: _file_of(each.expect) is not None, file)
+        needs_variants = any(run is not None for run, _ in targets.values())
+        options = replace(options, recording=recording, attempts=1, with_variants=needs_variants)
+        (result,) = replay(spec, options)
+        outcomes = [
+            result if run is None else result["variants"].get(run, result) for run, _ in targets.values()
+        ]
+        if not all(_is_clean(outcome) for outcome in (result, *outcomes)):
+            return result, []
+        for path, (run, checks) in targets.items():
+            _refuse_disagreement(path, [(each, file(run, each.key)) for each in checks])
+        for path, (run, (first, *_)) in targets.items():
+            _write(folder / path, first, next(_rounds(first, file(run, first.key))))
+    return result | {"bundle": check(spec.draft).id}, list(targets)
+
+
+def _is_clean(outcome: Result) -> bool:
+    unconfirmed = outcome.get("setup_confirmed") is False and outcome["attempts"]["total"] > 0
+    return bool(outcome["verdict"] == "passed" or (unconfirmed and "set-up" in outcome.get("reason", "")))
+
+
+def _rounds(each: Check, recording: Path) -> Iterator[bytes]:
+    with recording.open("rb") as stream:
+        yield from iter(lambda: stream.read(each.count * each.type.size), b"")
+
+
+def _refuse_disagreement(path: str, recorded: list[tuple[Check, Path]]) -> None:
+    first = next(_rounds(*recorded[0]), None)
+    for each, recording in recorded:
+        if first is None or not recording.stat().st_size:
+            raise InputError(f"the run never made the read that expects '{path}'; nothing was written")
+        step = PIECE * each.type.size
+        for values in _rounds(each, recording):
+            pieces = (first[at : at + step] for at in range(0, len(first), step))
+            if len(values) != len(first) or compare(memoryview(values), pieces, each.type, each.tolerance):
+                raise InputError(
+                    f"several reads expect '{path}' and gave different values; nothing was written"
+                )
+
+
+def _write(path: Path, each: Check, values: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as stream:
+        if path.suffix.lower() == ".npy":
+            from clrepro.data import npy
+
+            npy.write(stream, values, each.type)
+        else:
+            stream.write(values)

@@ -1,0 +1,161 @@
+"""From a spec and a record to a verdict. Pure functions, which never see a driver."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from clrepro.opencl.constants import error_name
+from clrepro.opencl.functions import BUILDS, LAUNCHES
+from clrepro.plan.ops import Call, Op, Plan, Step, walk
+from clrepro.plan.returns import codes
+from clrepro.run.record import Record
+from clrepro.spec.problems import Document, listed
+from clrepro.worker.protocol import EXIT
+
+# In the order in which they decide over several attempts or devices, with their exit statuses.
+VERDICTS = {"reproduced": 1, "different": 3, "passed": 0, "skipped": 125}
+_OUTPUT_SHOWN = 20_000
+_DIFF_LINES = 200
+
+Failure = dict[str, Any]  # as in the result's schema
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    failure: Failure | None = None
+    reason: str | None = None
+
+
+def deciding(verdicts: Iterable[str]) -> str:
+    present = set(verdicts)
+    return next((verdict for verdict in VERDICTS if verdict in present), "skipped")
+
+
+def judge(document: Document, plan: Plan, record: Record) -> Judgement:
+    if record.ending == "unjudged":
+        return Judgement("skipped", reason=record.reason)
+    step, call = locate(plan, record.position, record.ending == "mismatch")
+    failure = _failure(document, record, step, call)
+    if failure is None:
+        return Judgement("passed")
+    names = step.names if step else (failure["step"],)
+    signatures = enumerate(listed(document.get("observed", {})))
+    is_it = any(_matches(signature, at, failure, names, record) for at, signature in signatures)
+    return Judgement("reproduced" if is_it else "different", failure)
+
+
+def locate(plan: Plan, position: int | None, or_last_call: bool = False) -> tuple[Step | None, Call | None]:
+    """The step of an operation, and the operation if it is a call, or else the step's last call before it."""
+    if position is None or position < 0:
+        return None, None
+    latest: tuple[Step, Call] | None = None
+    step: Step | None = None
+    op: Op | None = None
+    for step, op in islice(walk(plan.steps), position + 1):
+        if isinstance(op, Call):
+            latest = step, op
+    return step, latest[1] if latest and (latest[1] is op or (or_last_call and latest[0] is step)) else None
+
+
+def has_launched(plan: Plan, record: Record) -> bool:
+    """Whether a kernel had been handed to the driver when the attempt ended."""
+    is_early = record.position is not None and record.position >= 0 and max(record.rounds, default=1) == 1
+    reached = (record.position or 0) + (record.ending != "error") if is_early else None
+    return any(
+        isinstance(op, Call) and op.function in LAUNCHES for _, op in islice(walk(plan.steps), reached)
+    )
+
+
+def _failure(document: Document, record: Record, step: Step | None, call: Call | None) -> Failure | None:
+    facts: Failure
+    match record.ending:
+        case "stopped":
+            return None
+        case "completed":
+            diff = _output_diff(document.get("expected", {}), record)
+            if diff is None:
+                return None
+            facts = {"symptom": "wrong-output", "diff": diff}
+        case "error":
+            assert call is not None and record.code is not None
+            is_build = call.function in BUILDS and record.code != 0
+            facts = {"symptom": "build-failure" if is_build else "error", "error": error_name(record.code)}
+            facts |= {"accepted": list(map(error_name, call.accept)), "build_log": record.build_log}
+        case "mismatch":
+            facts = {"symptom": "wrong-result", "mismatch": record.mismatch, "answer": record.answer}
+        case _:
+            facts = {"symptom": record.ending, "signal": record.signal, "exit_status": record.exit_status}
+            facts |= {"timeout": record.timeout, **stack_facts(record)}
+    name = step.name if step else "exit" if record.position == EXIT else None
+    facts |= (
+        {"label": step.label, "position": record.position, "rounds": record.rounds or None} if step else {}
+    )
+    facts |= {"stdout": shortened(record.stdout) or None, "stderr": shortened(record.stderr) or None}
+    where = {"symptom": facts["symptom"], "step": name, "call": call.function if call else None}
+    return where | {key: value for key, value in facts.items() if value is not None}
+
+
+def stack_facts(record: Record) -> Failure:
+    return {"stack": record.threads[0]["stack"], "threads": record.threads} if record.threads else {}
+
+
+def shortened(output: str) -> str:
+    if len(output) <= _OUTPUT_SHOWN:
+        return output
+    half = _OUTPUT_SHOWN // 2
+    return f"{output[:half]}\n[{len(output) - 2 * half} characters left out]\n{output[-half:]}"
+
+
+def _lines(text: str, order: str) -> list[str]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    return sorted(lines[:-1] if lines[-1] == "" else lines) if order == "any" else lines
+
+
+def _output_diff(expected: Document, record: Record) -> str | None:
+    if "stdout" not in expected:
+        return None
+    wanted, got = (
+        _lines(text, expected.get("stdout_order", "exact")) for text in (expected["stdout"], record.stdout)
+    )
+    if wanted == got and not record.output_cut:
+        return None
+    # Only a window around the first difference is compared: difflib takes minutes on long outputs.
+    first = next((at for at, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), None)
+    start = max(0, (min(len(wanted), len(got)) if first is None else first) - 3)
+    sides = [_window(lines, start, expected.get("stdout_order") != "any") for lines in (wanted, got)]
+    origin = f" (from line {start + 1})" if start else ""
+    return shortened(
+        "\n".join(difflib.unified_diff(*sides, f"expected{origin}", f"actual{origin}", lineterm=""))
+    )
+
+
+def _window(lines: list[str], start: int, has_tail: bool) -> list[str]:
+    """The last of split lines is what follows the last newline."""
+    if has_tail:
+        lines = [*lines[:-1], f"{lines[-1]} (no newline at the end)"] if lines[-1] else lines[:-1]
+    return lines[start : start + _DIFF_LINES]
+
+
+def _matches(
+    signature: Document, position: int, failure: Failure, names: tuple[str, ...], record: Record
+) -> bool:
+    def holds(key: str, wanted: Any) -> bool:
+        match key:
+            case "step":
+                return any(name in names for name in listed(wanted))
+            case "error":
+                return record.ending == "error" and record.code in codes(wanted)
+            case "message":
+                texts = [
+                    text.replace("\r\n", "\n")
+                    for text in (record.build_log or "", record.stdout, record.stderr)
+                ]
+                return any(part in text for part in listed(wanted) for text in texts)
+            case "got":
+                return position in record.got
+        return failure.get(key) in listed(wanted)
+
+    return all(holds(key, wanted) for key, wanted in signature.items())

@@ -1,0 +1,38 @@
+"""How a spec is to be replayed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from clrepro.machine.selector import Selector
+from clrepro.plan.ops import Check
+from clrepro.run.supervisor import Waiting
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Has some checks record what they see instead of comparing it."""
+
+    wanted: Callable[[Check], bool]
+    file: Callable[[str | None, str], Path]  # from a run's name and a check's key; rounds are appended
+
+
+@dataclass(frozen=True)
+class Options:
+    device: Selector | None = None  # replaces the spec's selector
+    drivers: tuple[str, ...] = ()  # as --driver takes them
+    all_devices: bool = False
+    attempts: int | None = None
+    timeout: float | None = None  # replaces every timeout of the spec
+    allow_source: bool = False
+    allow_env: frozenset[str] = frozenset()
+    setup_confirmed: bool = False
+    label: str | None = None
+    sanitize: bool = False
+    recording: Recording | None = None
+    waiting: Waiting = lambda _: None
+    # What a caller that only wants verdicts can save time on.
+    with_machine: bool = True
+    with_stacks: bool = True
+    with_variants: bool = True  # those that give expected values run regardless
+    with_trivial_kernel: bool = True

@@ -1,0 +1,164 @@
+"""The main run and the variants of a spec on one device, each attempt in a fresh worker."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from clrepro.machine.device import Device
+from clrepro.plan.check import Run, Spec
+from clrepro.plan.ops import Check, Plan, walk
+from clrepro.plan.programs import NoBinary
+from clrepro.plan.references import run_order, sources
+from clrepro.run import begun, finding
+from clrepro.run.judge import has_launched, judge, stack_facts
+from clrepro.run.options import Options
+from clrepro.run.outcome import Outcome, Tally, add_remarks, apply_setup, device_facts, skipped, withdraw
+from clrepro.run.record import Record
+from clrepro.run.supervisor import NoDevices
+from clrepro.run.trivial import likely_cure, trivial_spec
+from clrepro.worker.protocol import Job
+
+
+class _CannotRun(Exception):
+    pass
+
+
+class Runs:
+    def __init__(
+        self, spec: Spec, options: Options, workers: finding.Workers, folder: Path, scratch: Path
+    ) -> None:
+        self.spec, self.options, self.workers, self.folder, self.scratch = (
+            spec,
+            options,
+            workers,
+            folder,
+            scratch,
+        )
+        self.sources = {run: sources(plan) if spec.variants else {} for run, plan in spec.plans.items()}
+        self.recordings: dict[tuple[Run, str], Path] = {}
+        self.clean: set[Run] = set()  # runs whose recordings can be trusted
+
+    def on(self, device: Device) -> dict[Run, Outcome]:
+        outcomes: dict[Run, Outcome] = {}
+        self.clean.clear()
+        for run in self._order():
+            chosen: Device | None = None
+            try:
+                chosen = self._device_for(run, device)
+                outcomes[run] = self._outcome(run, chosen)
+            except (_CannotRun, NoBinary, NoDevices) as obstacle:
+                outcomes[run] = skipped(str(obstacle), chosen)
+            apply_setup(outcomes[run], self.spec, run, self.options.setup_confirmed)
+        add_remarks(self.spec, outcomes)
+        return {run: outcomes[run] for run in self.spec.runs if run in outcomes}
+
+    def _order(self) -> Iterator[Run]:
+        order = run_order(self.spec.plans)
+        return iter(order if self.options.with_variants else order[: order.index(None) + 1])
+
+    def _env(self, run: Run) -> dict[str, str]:
+        return dict(self.spec.runs[run].get("env", {}))
+
+    def _device_for(self, run: Run, main: Device) -> Device:
+        document = self.spec.runs[run]
+        if run is None:
+            return main
+        if refusal := finding.refused_env(document, self.options.allow_env):
+            raise _CannotRun(refusal)
+        installed = self.workers.devices(self._env(run))
+        selector = document.get("device", {}) if self.spec.has_own_device(run) else {}
+        selection = finding.choose(selector, document, self.spec.plans[run], installed)
+        same = finding.same_device(main, installed)
+        if same in selection.accepted and same is not None:
+            return same
+        if self.spec.has_own_device(run) and selection.accepted:
+            return selection.accepted[0]
+        if self.spec.has_own_device(run):
+            raise _CannotRun(finding.why_none(selector, selection))
+        raise _CannotRun(dict(selection.passed_over)[same] if same else "its env hides the main run's device")
+
+    def _outcome(self, run: Run, device: Device) -> Outcome:
+        document, plan = self.spec.runs[run], self.spec.plan_for(run, device.name, self.options.allow_source)
+        if reason := finding.lacking(plan, device):
+            raise _CannotRun(reason)
+        for name in self.sources[run].keys() - {run} - self.clean:
+            raise _CannotRun(f"variant '{name}' gives the expected values, and its run did not pass")
+        tally = Tally()
+        hangs_seen = 0
+        for _ in range(self.options.attempts or document.get("attempts", 1)):
+            wants_stacks = self.options.with_stacks and "reproduced" not in tally.counts and hangs_seen < 3
+            record = self._attempt(run, plan, device, hang_stacks=wants_stacks)
+            hangs_seen += record.ending == "hang"
+            tally.add(judge(document, plan, record), record)
+        outcome = tally.outcome(plan) | {"device": device_facts(device)}
+        if tally.counts.keys() == {"passed"}:
+            self.clean.add(run)
+        elif outcome["failure"]:
+            record = tally.decisive[1]
+            if "passed" not in tally.counts and has_launched(plan, record):
+                self._try_trivial_kernel(outcome, run, device)
+            if (
+                record.signal
+                and not record.threads
+                and self.options.with_stacks
+                and outcome["verdict"] != "skipped"
+            ):
+                outcome["failure"] |= stack_facts(self._attempt(run, plan, device, crash=record.signal))
+        return outcome
+
+    def _attempt(
+        self, run: Run, plan: Plan, device: Device, hang_stacks: bool = False, crash: str | None = None
+    ) -> Record:
+        what = f"on {device}" + (f" (variant '{run}')" if run else "")
+        with self.workers.fresh(self._env(run)) as (worker, installed), begun.noted(self.spec.id, what):
+            same = finding.same_device(device, installed)
+            if same is None or same.name != device.name:
+                return Record("unjudged", reason=f"{device} is no longer listed")
+            return worker.run(self._job(run, plan, same), self.options.timeout, hang_stacks, crash)
+
+    def _job(self, run: Run, plan: Plan, device: Device) -> Job:
+        record = {
+            key: self._recording(run, key)
+            for wanted in self.sources.values()
+            for key in wanted.get(run or "", ())
+        }
+        unchecked = set(self.sources[run].get(run or "", ()))
+        if recording := self.options.recording:
+            for key in (
+                op.key for _, op in walk(plan.steps) if isinstance(op, Check) and recording.wanted(op)
+            ):
+                record[key] = self.recordings[run, key] = recording.file(run, key)
+                unchecked.add(key)
+        for path in record.values():
+            path.write_bytes(b"")
+        references = {
+            key: str(self._recording(name, key))
+            for name, keys in self.sources[run].items()
+            for key in keys - unchecked
+        }
+        files = {key: str(path.absolute()) for key, path in record.items()}
+        return Job(plan, device.position, str(self.folder), files, references, frozenset(unchecked))
+
+    def _recording(self, run: Run, key: str) -> Path:
+        return self.recordings.setdefault((run, key), self.scratch / f"{len(self.recordings)}.values")
+
+    def _try_trivial_kernel(self, outcome: Outcome, run: Run, device: Device) -> None:
+        if not self.options.with_trivial_kernel or "compiler" not in device.abilities:
+            return
+        spec = trivial_spec()
+        record = Record("unjudged", reason="the device is no longer listed")
+        try:
+            with self.workers.fresh(self._env(run)) as (worker, installed):
+                if same := finding.same_device(device, installed):
+                    record = worker.run(Job(spec.plans[None], same.position, str(self.scratch)))
+        except NoDevices as failure:
+            record.reason = str(failure)
+        judgement = judge(spec.document, spec.plans[None], record)
+        if judgement.verdict == "passed":
+            return
+        how = judgement.failure["symptom"] if judgement.failure else judgement.reason
+        if outcome["failure"]["symptom"] == "hang" or judgement.failure is None:
+            outcome["notes"].append(
+                f"Afterwards even a trivial kernel did not run ({how}): the device may be wedged."
+            )
+        else:
+            withdraw(outcome, f"even a trivial kernel fails on this driver ({how}): {likely_cure(device)}")

@@ -1,0 +1,50 @@
+"""Native stacks of all a worker's threads, as `module+offset`, with no debugger and no privileges.
+
+They are taken by a process of their own, so that a stack is best effort and can never change a verdict. It
+prints one JSON line when it is attached, and then one for each thread.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from clrepro import processes
+from clrepro.run.record import Thread
+
+_TAKERS = {"linux": "clrepro.run.stacks.linux"}
+_SECONDS = 20
+
+
+@contextmanager
+def _taker(*arguments: str) -> Iterator[Callable[[], list[Thread]]]:
+    if sys.platform not in _TAKERS:
+        yield list
+        return
+    command, quiet = processes.python_command(_TAKERS[sys.platform], *arguments), subprocess.DEVNULL
+    with processes.running(command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, bufsize=0) as taker:
+        assert taker.stdout is not None
+        taker.stdout.readline()
+
+        def collect() -> list[Thread]:
+            with suppress(subprocess.TimeoutExpired, ValueError):
+                return list(map(json.loads, taker.communicate(timeout=_SECONDS)[0].splitlines()))
+            return []
+
+        yield collect
+
+
+def of_hang(pid: int) -> list[Thread]:
+    with _taker(str(pid)) as collect:
+        return collect()
+
+
+@contextmanager
+def awaiting_crash(pid: int, signal: str | None) -> Iterator[Callable[[], list[Thread]]]:
+    """Watches for that signal during the block, and gives a function that collects the stacks."""
+    if signal is None:
+        yield list
+    else:
+        with _taker(str(pid), signal) as collect:
+            yield collect

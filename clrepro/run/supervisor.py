@@ -1,0 +1,229 @@
+"""One worker process, watched from outside: its clock, its output, its stacks and its end."""
+
+import json
+import mmap
+import os
+import pickle
+import signal
+import struct
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clrepro import processes
+from clrepro.machine.device import Device
+from clrepro.plan.ops import Plan
+from clrepro.run import stacks
+from clrepro.run.judge import locate
+from clrepro.run.output import Output
+from clrepro.run.record import Record
+from clrepro.worker import protocol
+
+_WORDS = struct.Struct(f"{protocol.PROGRESS_WORDS}q")
+_DISCOVERY_SECONDS = 30.0
+_HOST_SECONDS = 600.0  # for our own work between calls, which is never the driver's hang
+_BUILD_LOG_SECONDS = 10.0
+_LONG_WAIT = 2.0
+_FROM_OUTSIDE = {"SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGXCPU"}
+
+Waiting = Callable[[str | None], None]  # told what a long wait is in, and None when it is over
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a worker gets its devices."""
+
+    loaded: str = "loader"  # or `direct`, or `embedded`
+    library: str | None = None
+    left_out: frozenset[int] = frozenset()  # platforms that hang or crash when they are asked
+
+
+class NoDevices(Exception):
+    def __init__(self, reason: str, platform: int | None = None, is_driver_fault: bool = False) -> None:
+        super().__init__(reason)
+        self.is_driver_fault = is_driver_fault
+        self.platform = platform  # the one at fault, if the others may be sound
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with what the worker was doing."""
+
+
+class WorkerFault(Exception):
+    """A fault of clrepro's own inside a worker."""
+
+
+def describe_place(plan: Plan, position: int) -> str:
+    step, call = locate(plan, position)
+    if step is None:
+        return "the process's exit" if position == protocol.EXIT else "preparing the data"
+    return f"{call.function if call else 'host work'}, at step {step.name}"
+
+
+@contextmanager
+def started(source: Source, env: Mapping[str, str], waiting: Waiting = lambda _: None) -> Iterator["Worker"]:
+    with ExitStack() as held:
+        scratch = Path(
+            held.enter_context(tempfile.TemporaryDirectory(prefix="clrepro-", ignore_cleanup_errors=True))
+        )
+        (scratch / protocol.PROGRESS).write_bytes(
+            struct.pack("q", protocol.STARTING).ljust(_WORDS.size, b"\0")
+        )
+        (scratch / protocol.REPLIES).touch()
+        arguments = str(scratch), source.library or "", *map(str, source.left_out)
+        command, pipe = processes.python_command("clrepro.worker.main", *arguments), subprocess.PIPE
+        process = held.enter_context(
+            processes.running(
+                command, env={**os.environ, **env}, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+            )
+        )
+        yield Worker(process, scratch, waiting, held)
+
+
+class Worker:
+    def __init__(
+        self, process: subprocess.Popen[bytes], scratch: Path, waiting: Waiting, held: ExitStack
+    ) -> None:
+        assert process.stdout and process.stderr
+        self._process, self._scratch, self._waiting = process, scratch, waiting
+        self._stdout, self._stderr = Output(process.stdout), Output(process.stderr)
+        self._replies = held.enter_context((scratch / protocol.REPLIES).open("rb", buffering=0))
+        shared = held.enter_context((scratch / protocol.PROGRESS).open("rb"))
+        self._progress = held.enter_context(mmap.mmap(shared.fileno(), 0, access=mmap.ACCESS_READ))
+        self._unread = b""
+        self._facts: dict[str, Any] = {}
+
+    def _words(self) -> tuple[int, ...]:
+        return _WORDS.unpack(self._progress[:])
+
+    def _listen(self) -> None:
+        *lines, self._unread = (self._unread + self._replies.read()).split(b"\n")
+        for line in lines:
+            self._facts |= json.loads(line)
+        if "fault" in self._facts:
+            raise WorkerFault(self._facts["fault"])
+
+    def _watch(
+        self, reply: str, limit: Callable[[int], float], describe: Callable[[int], str]
+    ) -> float | None:
+        """Waits for a reply or the process's end. If one place outlasts its limit instead, gives that limit."""
+        words, allowed, stuck, pause, before = self._words(), None, 0.0, 0.0005, time.monotonic()
+        doing = None
+        try:
+            while True:
+                has_ended = self._process.poll() is not None
+                self._listen()
+                if has_ended or reply in self._facts:
+                    return None
+                now, latest = time.monotonic(), self._words()
+                # A long gap means that we were suspended ourselves, and the worker perhaps too.
+                stuck, before = stuck + min(now - before, 1.0), now
+                if latest != words:
+                    words, allowed, stuck = latest, None, 0.0
+                    doing = self._waiting(None) if doing else None
+                if stuck > 0.02:  # looking up a limit walks the plan, so quick calls go without
+                    allowed = allowed or limit(words[0])
+                    if stuck > allowed:
+                        return allowed
+                    if stuck > _LONG_WAIT:
+                        doing = doing or describe(words[0])
+                        self._waiting(f"waiting in {doing}: {stuck:.0f} of {allowed:g} s")
+                time.sleep(pause)
+                pause = min(pause * 1.1, 0.004 if stuck < 1 else 0.05)
+        except KeyboardInterrupt:
+            raise Interrupted(f"interrupted in {describe(self._words()[0])}") from None
+        finally:
+            if doing:
+                self._waiting(None)
+
+    def devices(self) -> list[Device]:
+        timed_out = self._watch("devices", lambda _: _DISCOVERY_SECONDS, lambda _: "listing the devices")
+        if "devices" in self._facts:
+            sets = ("extensions", "abilities")
+            return [
+                Device(
+                    **facts
+                    | {key: frozenset(facts[key]) for key in sets}
+                    | {"position": tuple(facts["position"])}
+                )
+                for facts in self._facts["devices"]
+            ]
+        if "reason" in self._facts:
+            raise NoDevices(self._facts["reason"])
+        phase, how = self._words()[0], "hung" if timed_out else f"crashed ({self._crash().signal or 'exit'})"
+        processes.end(self._process)
+        if phase == protocol.STARTING:
+            raise WorkerFault(f"the worker did not start:\n{self._stderr.text()}")
+        if phase > protocol.ASKING_PLATFORM:
+            raise NoDevices(
+                f"a driver {how} while it was being loaded; name a sound one with --driver", None, True
+            )
+        platform = protocol.ASKING_PLATFORM - phase
+        raise NoDevices(f"platform {platform} {how} when asked for its devices", platform, True)
+
+    def run(
+        self,
+        job: protocol.Job,
+        timeout: float | None = None,
+        hang_stacks: bool = False,
+        crash: str | None = None,
+    ) -> Record:
+        """`timeout` replaces the plan's. With the signal of a `crash`, the worker runs traced, for its stacks."""
+
+        def limit(position: int) -> float:
+            step, call = locate(job.plan, position)
+            if "ending" in self._facts and "exits" not in self._facts:
+                return _BUILD_LOG_SECONDS
+            if position == protocol.EXIT:
+                return timeout or job.plan.timeout
+            return (timeout or step.timeout) if step and call else _HOST_SECONDS
+
+        (self._scratch / protocol.JOB).write_bytes(pickle.dumps(job))
+        with stacks.awaiting_crash(self._facts["pid"], crash) as crash_stacks:
+            with suppress(OSError):  # it has died since it listed its devices, which is seen below
+                assert self._process.stdin is not None
+                self._process.stdin.write(b"\n")
+            exceeded = self._watch("done", limit, lambda position: describe_place(job.plan, position))
+            record = self._record(job.plan, exceeded)
+            if record.ending == "hang" and hang_stacks:
+                record.threads = stacks.of_hang(self._facts["pid"])
+            if not processes.end(self._process):
+                record.reason = f"process {self._process.pid} will not die; the GPU may need a reset"
+            record.threads = record.threads or crash_stacks()
+        record.stdout, record.stderr = self._stdout.text(after=protocol.OUTPUT_STARTS), self._stderr.text()
+        record.output_cut = self._stdout.is_cut
+        return record
+
+    def _record(self, plan: Plan, exceeded: float | None) -> Record:
+        place = protocol.place(self._words())
+        told = {key: value for key, value in self._facts.items() if key in Record.__annotations__}
+        exited_well = place["position"] == protocol.EXIT and self._process.returncode == 0
+        if "ending" in told and ("exits" not in self._facts or exited_well):
+            return Record(**told)
+        if exceeded is None:
+            record = self._crash()
+        elif place["position"] == protocol.EXIT or locate(plan, place["position"])[1]:
+            record = Record("hang", timeout=exceeded)
+        else:
+            return Record("unjudged", reason=f"{describe_place(plan, place['position'])} did not finish")
+        if record.signal in _FROM_OUTSIDE:
+            return Record(
+                "unjudged", reason=f"the run was ended by {record.signal}, perhaps for lack of memory"
+            )
+        if place["position"] < protocol.EXIT:
+            return Record("unjudged", reason="the worker crashed before the first call")
+        record.position, record.rounds = place["position"], place["rounds"]
+        return record
+
+    def _crash(self) -> Record:
+        status = self._process.returncode
+        if status < 0:
+            return Record(
+                "crash", signal=next((each.name for each in signal.Signals if each == -status), str(-status))
+            )
+        return Record("crash", exit_status=status)

@@ -1,0 +1,162 @@
+"""A spec as written, before it is checked, and the way from a problem back to its line."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clrepro import limits
+from clrepro.errors import InputError, suggestion
+from clrepro.spec import yaml_text
+from clrepro.spec.files import Files, Folder, inside_path
+from clrepro.spec.problems import Document, Problem, SpecError, Where, shown
+from clrepro.spec.variants import place_in_patch, step_places
+from clrepro.version import FORMAT
+
+SPEC_NAME = "spec.yaml"
+SPEC_NAMES = (SPEC_NAME, "spec.yml")
+
+
+@dataclass
+class Draft:
+    raw: Document
+    files: Files
+    name: str = SPEC_NAME  # as messages show it
+    content: bytes = b""  # empty for a document that a program made
+    remarks: list[str] = field(default_factory=list)  # errors and warnings of the YAML itself
+    has_errors: bool = False
+    steps_file: str | None = None
+    step_lines: list[int] = field(default_factory=list)
+
+    def located(self, problems: Mapping[str | None, Sequence[Problem]]) -> list[str]:
+        """One line for each problem of the main run (None) and of each variant, in the file's order."""
+        placed = [(problem.where, problem, "") for problem in problems.get(None, ())]
+        inherited = set(problems.get(None, ()))
+        ids = step_places(self.raw.get("steps")) if len(problems) > 1 else {}
+        for variant, own in problems.items():
+            for problem in own if variant is not None else ():
+                where = place_in_patch(self.raw, variant or "", problem.where, ids)
+                if where or problem not in inherited:
+                    placed.append((where or problem.where, problem, f"in variant '{variant}': "))
+        if not placed:
+            return []
+        found = yaml_text.positions(yaml_text.decode(self.content), [where for where, _, _ in placed])
+        lines = {
+            (
+                *self._position(where, problem.on_key, found),
+                "warning" if problem.warning else "error",
+                text,
+            ): None
+            for where, problem, prefix in placed
+            for text in [prefix + problem.message]
+        }
+        return [_line(*parts) for parts in sorted(lines, key=lambda parts: parts[:2])]
+
+    def _position(
+        self, where: Where, on_key: bool, found: Mapping[tuple[Where, bool], yaml_text.Position]
+    ) -> tuple[str, yaml_text.Position]:
+        if self.steps_file and where[:1] == ("steps",) and len(where) > 1:
+            return self._beside(self.steps_file), (self.step_lines[int(where[1])], 1)
+        for length in range(len(where), -1, -1):
+            if position := found.get((where[:length], on_key)) or found.get((where[:length], False)):
+                return self.name, position
+        return self.name, (1, 1)
+
+    def _beside(self, path: str) -> str:
+        return str(Path(self.name).parent / path)
+
+    def read_steps_file(self) -> None:
+        """Puts the steps of a JSON Lines file in the place of its path."""
+        typed = self.raw["steps"]
+        path = inside_path(typed)
+        size = None if path is None else self.files.size(path)
+        if path is None or size is None or size > limits.STEPS_FILE_BYTES:
+            most = limits.size_text(limits.STEPS_FILE_BYTES)
+            wanted = f"a list, or a JSON Lines file in the spec's folder within the limit of {most}"
+            hint = suggestion(typed, self.files.beside(path)) if path and size is None else ""
+            problem = Problem(("steps",), f"'steps' must be {wanted}, not {shown(typed)}{hint}")
+            raise SpecError(self.located({None: [problem]})[0])
+        steps, values = [], 0
+        with self.files.open(path) as stream:
+            for number, line in enumerate(stream, 1):
+                values += line.count(b",") + line.count(b"[") + line.count(b"{")
+                try:
+                    if len(steps) >= limits.STEPS or values > 4 * limits.SPEC_VALUES:
+                        raise ValueError(f"past the limit of {limits.STEPS:,} steps or their values")
+                    if line.strip():
+                        steps.append(_json_step(line))
+                        self.step_lines.append(number)
+                except (ValueError, RecursionError) as error:
+                    position = number, getattr(error, "colno", 1)
+                    cause = str(getattr(error, "msg", error))
+                    raise SpecError(_line(self._beside(path), position, "error", cause)) from None
+        self.raw, self.steps_file = {**self.raw, "steps": steps}, path
+
+
+def _json_step(line: bytes) -> Any:
+    if len(line) > limits.SPEC_BYTES:
+        raise ValueError(f"a line is past the limit of {limits.size_text(limits.SPEC_BYTES)}")
+    step = _STEP_DECODER.decode(line.decode("utf-8-sig"))
+    if line.count(b"[") + line.count(b"{") > limits.NESTING and yaml_text.depth(step) > limits.NESTING:
+        raise ValueError(f"nested past the limit of {limits.NESTING} levels")
+    return step
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> Document:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("duplicate key; keep one of them")
+    return mapping
+
+
+_STEP_DECODER = json.JSONDecoder(
+    object_pairs_hook=_without_duplicates,
+    parse_float=yaml_text.resolve,
+    parse_constant=lambda word: str(float(word)),
+)
+
+
+def _line(name: str, position: yaml_text.Position, severity: str, message: str) -> str:
+    return f"{name}:{position[0]}:{position[1]}: {severity}: {message}"
+
+
+def read_draft(files: Files, path: str, name: str) -> Draft:
+    """`name` is what messages call the file."""
+    with files.open(path) as stream:
+        content = stream.read(limits.SPEC_BYTES + 1)
+    if len(content) > limits.SPEC_BYTES:
+        most = limits.size_text(limits.SPEC_BYTES)
+        raise SpecError(
+            f"{name}: past the limit of {most}; put data in files, and steps in a JSON Lines file"
+        )
+    try:
+        parsed = yaml_text.parse(yaml_text.decode(content))
+    except yaml_text.Unreadable as error:
+        raise SpecError(_line(name, error.position, "error", str(error))) from None
+    if not isinstance(parsed.value, dict):
+        cause = f"a spec is a mapping that starts with 'clrepro: {FORMAT}', not {shown(parsed.value)}"
+        raise SpecError(_line(name, (1, 1), "error", cause))
+    refuse_newer(parsed.value, name)
+    remarks = [_line(name, position, "error", message) for position, message in parsed.errors]
+    remarks += [_line(name, position, "warning", message) for position, message in parsed.warnings]
+    return Draft(parsed.value, files, name, content, remarks, bool(parsed.errors))
+
+
+def refuse_newer(document: Any, name: str) -> None:
+    version = document.get("clrepro") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise InputError(
+            f"{name} is of format {version}, and this clrepro reads format {FORMAT}: upgrade clrepro"
+        )
+
+
+def draft_at(path: Path) -> Draft:
+    """From a spec file or its folder."""
+    if path.is_dir():
+        present = [path / name for name in SPEC_NAMES if (path / name).is_file()]
+        if len(present) != 1:
+            cause = "both spec.yaml and spec.yml" if present else "no spec.yaml"
+            raise InputError(f"{path} holds {cause}; name the spec file itself")
+        path = present[0]
+    return read_draft(Folder(path.parent), path.name, str(path))

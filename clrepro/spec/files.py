@@ -1,0 +1,76 @@
+"""The files beside a spec, whether in a folder or in an archive."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+from clrepro.errors import InputError
+
+
+class Files(Protocol):
+    """Paths start at the spec's folder and use forward slashes."""
+
+    def size(self, path: str) -> int | None:
+        """None where there is no such file."""
+
+    def open(self, path: str) -> IO[bytes]: ...
+
+    def under(self, folder: str) -> list[str]:
+        """The files in a folder (`.` for all), at any depth."""
+
+    def beside(self, path: str) -> list[str]:
+        """The files in the same folder as a path that may not exist."""
+
+    def on_disk(self) -> AbstractContextManager[Path]:
+        """A folder that holds the files, for a driver to work in."""
+
+
+def read(files: Files, path: str) -> bytes:
+    with files.open(path) as stream:
+        return stream.read()
+
+
+def inside_path(typed: str) -> str | None:
+    """A path in its one spelling, or None if it leads out of the spec's folder."""
+    path = posixpath.normpath(typed.replace("\\", "/"))
+    return None if re.match(r"/|[A-Za-z]:|\.\.(/|$)", path) or "\0" in path else path
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    def _inside(self, path: str) -> Path:
+        real = Path(os.path.realpath(self.root / path))
+        if not real.is_relative_to(self.root.resolve()):
+            raise InputError(f"'{path}' is a link that leads out of the spec's folder; copy the file in")
+        return real
+
+    def size(self, path: str) -> int | None:
+        real = self._inside(path)
+        return real.stat().st_size if os.path.isfile(real) else None  # noqa: PTH113 (raises on no name)
+
+    def open(self, path: str) -> IO[bytes]:
+        return self._inside(path).open("rb")
+
+    def under(self, folder: str) -> list[str]:
+        real = self._inside(folder)
+        found = (Path(parent, name) for parent, _, names in os.walk(real) for name in names)
+        inner = (path.relative_to(real) for path in found if path.is_file())
+        # Hidden files are a tool's own (.git, .DS_Store), and no business of a public tracker's.
+        shown = (path.as_posix() for path in inner if not any(part.startswith(".") for part in path.parts))
+        return sorted(posixpath.normpath(f"{folder}/{path}") for path in shown)
+
+    def beside(self, path: str) -> list[str]:
+        folder = posixpath.dirname(path)
+        _, _, names = next(os.walk(self._inside(folder)), (None, None, []))
+        return [posixpath.join(folder, name) for name in names]
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        yield self.root.absolute()

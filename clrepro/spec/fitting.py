@@ -1,0 +1,231 @@
+"""Fits parsed YAML to a schema: text stays as typed, enumerations take their own case, faults are listed.
+
+We walk the schema ourselves, since only the walk knows where text is wanted. Each value is then judged by
+jsonschema, unless it plainly passes: asking about every one takes minutes on a long spec, and importing
+jsonschema takes longer than a small replay.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache, cached_property
+from typing import Any
+
+from clrepro.errors import suggestion
+from clrepro.spec.problems import Problem, Problems, Where, listed, shown
+from clrepro.spec.schemas import schema
+from clrepro.spec.violations import explain
+from clrepro.spec.yaml_text import SpelledFloat, SpelledInt
+
+
+@dataclass(frozen=True)
+class Broken:
+    """Stands for a step or an object that does not fit, so that the rest can still be checked."""
+
+    raw: Any
+
+
+_KINDS: dict[type, str] = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    type(None): "null",
+    **dict.fromkeys((int, SpelledInt), "integer"),
+    **dict.fromkeys((float, SpelledFloat), "number"),
+}
+_WALKED = {"properties", "additionalProperties", "items", "definitions", "if", "then", "else"}
+_NOTES = {"$schema", "title", "description", "x-text", "x-wants"}
+_PLAIN = {"type", "enum", "minimum", "maximum", "exclusiveMinimum", "required", "pattern", "const"}
+_LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
+_PLAIN |= {end + measure for end in ("min", "max") for measure in _LENGTHS.values()}
+
+
+def fit(value: Any, reference: str, where: Where, problems: Problems) -> Any:
+    """`reference` is a schema's name, with the way to one of its parts: `spec#/definitions/data`."""
+    return _referenced(reference).fit(value, where, problems)
+
+
+@cache
+def _referenced(reference: str) -> "_Node":
+    name, _, pointer = reference.partition("#")
+    rules = schema(name)
+    for part in pointer.split("/")[1:]:
+        rules = rules[part]
+    return _node(rules, name)
+
+
+def _node(rules: dict[str, Any], name: str) -> "_Node":
+    if "$ref" in rules:
+        return _referenced(name + rules["$ref"])
+    return (_Steps if "x-verbs" in rules else _Choice if "if" in rules else _Node)(rules, name)
+
+
+class _Node:
+    def __init__(self, rules: dict[str, Any], name: str) -> None:
+        self.rules, self.name = rules, name
+        self.kinds = set(listed(rules.get("type", list(_KINDS.values()))))
+        self.kinds |= {"integer"} if "number" in self.kinds else set()
+        self.wants_text = "x-text" in rules
+        self.enum = {each.casefold(): each for each in rules["enum"]} if "enum" in rules else None
+        self.understood = rules.keys() <= _WALKED | _NOTES | _PLAIN
+        self.children: dict[str, _Node] = {}
+        self.lengths = {
+            kind: range(rules.get(f"min{measure}", 0), rules.get(f"max{measure}", 2**62) + 1)
+            for kind, measure in _LENGTHS.items()
+        }
+        self.lowest, self.highest = rules.get("minimum", -math.inf), rules.get("maximum", math.inf)
+        self.above = rules.get("exclusiveMinimum", -math.inf)
+
+    def fit(self, value: Any, where: Where, problems: Problems) -> Any:
+        raw, kind = value, _KINDS[type(value)]
+        if kind == "object" or kind == "array":
+            if kind in self.kinds:
+                faults = problems.errors
+                value = (self._mapping if kind == "object" else self._list)(value, where, problems)
+                if isinstance(value, Broken):
+                    return value
+                if kind == "object" and problems.errors > faults:
+                    return self._without_faults(raw, value, where, problems)
+        elif kind != "null":
+            value = self._scalar(value, kind)
+            kind = _KINDS[type(value)]
+        if self._plainly_passes(value, kind) or self._passes(value, where, problems):
+            return value
+        return Broken(raw)
+
+    def _scalar(self, value: Any, kind: str) -> Any:
+        if kind == "string":
+            if self.enum is not None:
+                return self.enum.get(value.casefold(), value)
+            if "string" not in self.kinds and value.lower() in ("true", "false"):
+                return value.lower() == "true"
+        elif self.wants_text:
+            return str(value).lower() if kind == "boolean" else getattr(value, "text", None) or str(value)
+        elif kind == "number" and len(self.kinds) < len(_KINDS) - 2:
+            if not math.isfinite(value):
+                return str(float(value))
+            if "number" not in self.kinds and value.is_integer():
+                return int(value)
+        return value
+
+    def _plainly_passes(self, value: Any, kind: str) -> bool:
+        rules = self.rules
+        if not self.understood or kind not in self.kinds:
+            return False
+        if self.enum is not None:
+            return kind == "string" and value.casefold() in self.enum
+        if "const" in rules:
+            return type(value) is type(rules["const"]) and value == rules["const"]
+        if kind == "integer" or kind == "number":
+            return bool(self.lowest <= value <= self.highest and value > self.above)
+        if kind == "object" and not all(key in value for key in rules.get("required", ())):
+            return False
+        if kind == "string" and "pattern" in rules and not re.search(rules["pattern"], value):
+            return False
+        return kind not in self.lengths or len(value) in self.lengths[kind]
+
+    def _passes(self, value: Any, where: Where, problems: Problems) -> bool:
+        messages = explain(
+            {key: rule for key, rule in self.rules.items() if key not in _WALKED}, value, where
+        )
+        for message in messages:
+            problems.add(Problem(where, message))
+        return not messages
+
+    def _child(self, key: str) -> "_Node | None":
+        known = self.rules.get("properties", {})
+        slot = key if key in known else ""
+        if slot not in self.children:
+            rules = known.get(key, self.rules.get("additionalProperties", {}))
+            if rules is False:
+                return None
+            self.children[slot] = _node(rules, self.name)
+        return self.children[slot]
+
+    def _mapping(self, mapping: dict[str, Any], where: Where, problems: Problems) -> Any:
+        if not self.rules.keys() & _WALKED:
+            return mapping
+        fitted = {}
+        for key, value in mapping.items():
+            if child := self.children.get(key) or self._child(key):
+                fitted[key] = child.fit(value, (*where, key), problems)
+                continue
+            unused = [name for name in self.rules["properties"] if name not in mapping]
+            hint = suggestion(key, unused) or suggestion(key, self.rules["properties"])
+            if ":" in key:
+                hint = "; put a space after the colon"
+            problems.add(Problem((*where, key), f"unknown key {shown(key)}{hint}", on_key=True))
+            for meant in get_close_matches(key.casefold()[:200], unused, n=1):
+                # Going on with the likely key saves complaints about its absence.
+                fitted[meant] = (self._child(meant) or self).fit(value, where, Problems())
+        return fitted
+
+    def _without_faults(self, raw: Any, mapping: dict[str, Any], where: Where, problems: Problems) -> Any:
+        missing = [key for key in self.rules.get("required", ()) if key not in mapping]
+        if missing:
+            self._passes(mapping, where, problems)
+        if len(where) <= 1:  # the spec and its sections keep what is broken, for the names
+            return mapping
+        kept = {key: value for key, value in mapping.items() if not isinstance(value, Broken)}
+        return kept if self._plainly_passes(kept, "object") else Broken(raw)
+
+    @cached_property
+    def _item(self) -> "_Node":
+        return _node(self.rules["items"], self.name)
+
+    def _list(self, items: list[Any], where: Where, problems: Problems) -> Any:
+        if "items" not in self.rules:
+            return items
+        faults, item = problems.errors, self._item
+        fitted = [item.fit(each, (*where, at), problems) for at, each in enumerate(items)]
+        if problems.errors > faults and not isinstance(item, _Steps):
+            return Broken(items) if any(isinstance(each, Broken) for each in fitted) else fitted
+        return fitted
+
+
+class _Choice(_Node):
+    """`if`, which our schemas use only on a value's type."""
+
+    @cached_property
+    def _branches(self) -> dict[str, _Node]:
+        then, otherwise = (_node(self.rules[key], self.name) for key in ("then", "else"))
+        chosen = listed(self.rules["if"]["type"])
+        return {kind: then if kind in chosen else otherwise for kind in _KINDS.values()}
+
+    def fit(self, value: Any, where: Where, problems: Problems) -> Any:
+        if type(value) is SpelledFloat and not math.isfinite(value):
+            value = str(float(value))  # `.inf` and `inf` are one value, and JSON can hold only the second
+        return self._branches[_KINDS[type(value)]].fit(value, where, problems)
+
+
+class _Steps(_Node):
+    """A step is held to its own verb's schema alone, which is quick and gives a message that helps."""
+
+    @cached_property
+    def _verbs(self) -> dict[str, str]:
+        return {each["$ref"].rpartition("/")[2]: self.name + each["$ref"] for each in self.rules["anyOf"]}
+
+    def fit(self, value: Any, where: Where, problems: Problems) -> Any:
+        if not isinstance(value, dict):
+            hint = f"a step is a mapping such as {{finish: queue}}, not {shown(value)}"
+            problems.add(Problem(where, hint))
+            return Broken(value)
+        verbs = [key for key in value if key in self._verbs]
+        if len(verbs) == 1:
+            return _referenced(self._verbs[verbs[0]]).fit(value, where, problems)
+        if verbs:
+            message = (
+                f"a step has one verb, but this has '{verbs[0]}' and '{verbs[1]}'; start a new step here"
+            )
+            problems.add(Problem((*where, verbs[1]), message, on_key=True))
+            return Broken(value)
+        options = {key for each in self._verbs.values() for key in _referenced(each).rules["properties"]}
+        unknown = next((key for key in value if key not in options), None)
+        hint = suggestion(unknown or "", self._verbs) or "; choose from " + ", ".join(self._verbs)
+        if unknown is None:
+            problems.add(Problem(where, f"this step has no verb{hint}"))
+        else:
+            problems.add(Problem((*where, unknown), f"unknown verb {shown(unknown)}{hint}", on_key=True))
+        return Broken(value)

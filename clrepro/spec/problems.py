@@ -1,0 +1,77 @@
+"""What is wrong with a spec, and where."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from clrepro.errors import InputError
+
+Where = tuple[str | int, ...]  # keys and positions that lead to a place in the spec
+Document = dict[str, Any]
+
+MOST_PROBLEMS = 200
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: Where
+    message: str
+    on_key: bool = False  # points at the key rather than at its value
+    warning: bool = False
+
+
+class Mistake(Exception):
+    """Abandons one step or object. `at` leads on from there."""
+
+    def __init__(self, message: str, *at: str | int) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+class TooManyProblems(Exception):
+    """Ends a check early: a spec that is wrong throughout need not be read to its end."""
+
+
+class Problems(list[Problem]):
+    errors = 0
+
+    def add(self, problem: Problem) -> None:
+        if problem.warning and len(self) - self.errors >= MOST_PROBLEMS:
+            return
+        self.append(problem)
+        self.errors += not problem.warning
+        if self.errors >= MOST_PROBLEMS:
+            raise TooManyProblems
+
+
+class SpecError(InputError):
+    """Its message has one `file:line:column: error: …` line for each problem."""
+
+
+def listed(value: Any) -> list[Any]:
+    """Wherever a spec takes a list of names or codes, it takes one alone too."""
+    return value if isinstance(value, list) else [value]
+
+
+def each(document: Document, key: str) -> list[tuple[Any, Where]]:
+    """The items under a key that holds one or a list of them, each with the way to it."""
+    if key not in document:
+        return []
+    value = document[key]
+    if isinstance(value, list):
+        return [(item, (key, at)) for at, item in enumerate(value)]
+    return [(value, (key,))]
+
+
+def shown(value: Any) -> str:
+    """A value as a message names it."""
+    match value:
+        case dict():
+            return "a mapping"
+        case list():
+            return "a list"
+        case None:
+            return "nothing"
+        case bool():
+            return str(value).lower()
+    text = getattr(value, "text", None) or str(value)
+    return f"'{text[:80]}…'" if len(text) > 80 else f"'{text}'"

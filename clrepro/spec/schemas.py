@@ -1,0 +1,31 @@
+"""The JSON Schemas that ship with clrepro."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def schema_path(name: str) -> Path:
+    """A wheel holds the schemas inside the package, and a checkout beside it."""
+    folder = _PACKAGE / "schemas" if (_PACKAGE / "schemas").is_dir() else _PACKAGE.parent / "schemas"
+    return folder / f"{name}.schema.json"
+
+
+@cache
+def schema(name: str) -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads(schema_path(name).read_bytes())
+    return loaded
+
+
+def first_violation(value: Any, name: str) -> str | None:
+    """For JSON that programs wrote, where one complaint is enough."""
+    from jsonschema import Draft7Validator
+    from referencing import Registry, Resource
+
+    machine = Resource.from_contents(schema("machine"))
+    registry: Registry[Any] = Registry().with_resource("machine.schema.json", machine)
+    error = next(Draft7Validator(schema(name), registry=registry).iter_errors(value), None)
+    return None if error is None else f"at {error.json_path}: {error.message[-200:]}"

@@ -1,0 +1,53 @@
+"""Has jsonschema judge one value, and puts its findings in a spec writer's words."""
+
+from typing import Any
+
+from clrepro.errors import suggestion
+from clrepro.spec.problems import Where, listed, shown
+
+_KINDS = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+}
+
+
+def explain(rules: dict[str, Any], value: Any, where: Where) -> list[str]:
+    from jsonschema import Draft7Validator
+
+    key = next((part for part in reversed(where) if isinstance(part, str)), None)
+    subject = "the spec" if key is None else f"'{key}'" if key == where[-1] else f"an item of '{key}'"
+    errors = Draft7Validator(rules).iter_errors(value)
+    return list(dict.fromkeys(_words(error, rules, value, subject) for error in errors))
+
+
+def _words(error: Any, rules: dict[str, Any], value: Any, subject: str) -> str:
+    bound = error.validator_value
+    match error.validator:
+        case "type":
+            kinds = ["string"] if "x-text" in rules else listed(bound)
+            wanted = " or ".join(_KINDS[kind] for kind in kinds if kind in _KINDS)
+            return f"{subject} must be {wanted}, not {shown(value)}"
+        case "enum" if "nan" in bound:
+            return f"{subject} must be a number (or nan, inf, -inf), not {shown(value)}"
+        case "enum":
+            hint = suggestion(str(value), bound) or f"; it takes names such as {', '.join(bound[:4])}"
+            return f"{subject} cannot be {shown(value)}{hint}"
+        case "required":
+            missing = " and ".join(f"'{key}'" for key in bound if key not in value)
+            return f"{subject} needs {missing}"
+        case "const":
+            return f"{subject} must be {bound}, not {shown(value)}"
+        case "pattern" if "x-wants" in rules:
+            return f"{subject} must be {rules['x-wants']}, not {shown(value)}"
+        case "minimum" | "maximum" | "exclusiveMinimum":
+            relation = {"minimum": "at least", "maximum": "at most"}.get(error.validator, "more than")
+            return f"{subject} must be {relation} {bound}, not {shown(value)}"
+        case "minLength" | "minItems" | "minProperties" if bound == 1:
+            return f"{subject} must not be empty"
+        case "maxItems":
+            return f"{subject} takes at most {bound} items, not {len(value)}"
+    return f"{subject}: {error.message[-200:]}"

@@ -1,0 +1,232 @@
+"""YAML 1.2 from PyYAML's event stream.
+
+PyYAML's own loader follows YAML 1.1 (`010` is eight, `on` is true, `1e-6` is text), accepts duplicate keys,
+expands aliases without limit, and takes eight times as long.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import yaml
+from yaml.events import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+from yaml.events import SequenceStartEvent as ListStartEvent
+
+from clrepro import limits
+from clrepro.spec.problems import MOST_PROBLEMS, Where
+
+Position = tuple[int, int]  # line and column, from 1
+
+
+class SpelledInt(int):
+    """A number that remembers how it was typed, in case the schema wants text there."""
+
+    text: str
+
+
+class SpelledFloat(float):
+    text: str
+
+
+class Unreadable(Exception):
+    def __init__(self, position: Position, message: str) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+@dataclass
+class Parsed:
+    value: Any = None
+    errors: list[tuple[Position, str]] = field(default_factory=list)
+    warnings: list[tuple[Position, str]] = field(default_factory=list)
+
+
+_WORDS = {**dict.fromkeys(("", "~", "null", "Null", "NULL")), "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?(?:([0-9]{1,400})|0x[0-9a-fA-F]{1,400}|0o[0-7]{1,400})")
+_FLOAT = re.compile(r"[-+]?(?:(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?|(\.(?:inf|nan)))", re.I)
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_LOST_TAIL = re.compile(r"[ \t]+#\w")
+_NO_KEY = object()
+
+
+@lru_cache(maxsize=4096)
+def resolve(text: str) -> Any:
+    """What an unquoted scalar means."""
+    number: SpelledInt | SpelledFloat
+    if text in _WORDS:
+        return _WORDS[text]
+    if text != "-0" and (found := _INTEGER.fullmatch(text)):
+        plain = int(text, 10 if found[1] else 0)
+        if str(plain) == text:
+            return plain
+        number = SpelledInt(plain)
+    elif found := _FLOAT.fullmatch(text):
+        number = SpelledFloat(text.replace(".", "") if found[1] else text)
+    else:
+        return text
+    number.text = text
+    return number
+
+
+def decode(content: bytes) -> str:
+    try:
+        return str(yaml.reader.Reader(content).buffer).removeprefix("\ufeff").removesuffix("\0")
+    except yaml.reader.ReaderError as error:
+        before = content[: error.position].split(b"\n")
+        cause = f"{error.reason} (0x{error.character:02x}); a spec is text, saved as UTF-8"
+        raise Unreadable((len(before), len(before[-1]) + 1), cause) from None
+
+
+def _position(mark: Any) -> Position:
+    return mark.line + 1, mark.column + 1
+
+
+def _events(text: str) -> Iterator[Any]:
+    parser: Any = yaml.CSafeLoader(text)
+    try:
+        yield from iter(parser.get_event, None)
+    except yaml.MarkedYAMLError as error:
+        position = _position(error.problem_mark)
+        line = "".join(_LINE_BREAK.split(text)[position[0] - 1 : position[0]])
+        raise Unreadable(position, f"{error.problem}{_likely_cause(str(error.problem), line)}") from None
+
+
+def _likely_cause(problem: str, line: str) -> str:
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return "; indent with spaces, not tabs"
+    if "\xa0" in line:
+        return "; this line has non-breaking spaces, as text copied from a web page often does"
+    if "mapping values are not allowed" in problem:
+        return "; check the indentation, and put quotes around text that holds ': '"
+    if "escape" in problem or "hexdecimal" in problem:
+        return "; a backslash is special between double quotes, so use single quotes"
+    return ""
+
+
+def parse(text: str) -> Parsed:
+    parsed = Parsed()
+    lines = _LINE_BREAK.split(text) if _LOST_TAIL.search(text) else []
+    documents: list[Any] = []
+    top: Any = documents
+    key: Any = _NO_KEY
+    outer: list[tuple[Any, Any, Any, int]] = []  # each open collection's parent, key, start and first value
+    anchors: dict[str, tuple[Any, int]] = {}
+    values = 0
+    for event in _events(text):
+        kind = type(event)
+        wants_key = key is _NO_KEY and type(top) is dict
+        if kind is ScalarEvent:
+            value = event.value
+            if event.tag and event.tag != "tag:yaml.org,2002:str":
+                raise Unreadable(_position(event.start_mark), f"tags such as '{event.tag}' mean nothing here")
+            if not wants_key and event.implicit[0]:
+                value = resolve(value)
+                if lines and type(value) is str:
+                    _warn_of_lost_tail(event, lines, parsed)
+            if event.anchor:
+                anchors[event.anchor] = value, 1
+        elif kind is MappingStartEvent or kind is ListStartEvent:
+            if len(outer) >= limits.NESTING:
+                raise Unreadable(
+                    _position(event.start_mark), f"nested past the limit of {limits.NESTING} levels"
+                )
+            outer.append((top, key, event, values))
+            top, key = {} if kind is MappingStartEvent else [], _NO_KEY
+            continue
+        elif kind is MappingEndEvent or kind is SequenceEndEvent:
+            value = _merged(top, event) if "<<" in top and kind is MappingEndEvent else top
+            top, key, event, first = outer.pop()
+            wants_key = key is _NO_KEY and type(top) is dict
+            if event.anchor:
+                anchors[event.anchor] = value, values - first + 1
+        elif kind is AliasEvent:
+            if event.anchor not in anchors:
+                raise Unreadable(
+                    _position(event.start_mark), f"no complete '&{event.anchor}' comes before this"
+                )
+            value, size = anchors[event.anchor]
+            values += size
+            if values <= limits.SPEC_VALUES and len(outer) + depth(value) > limits.NESTING:
+                raise Unreadable(
+                    _position(event.start_mark), f"nested past the limit of {limits.NESTING} levels"
+                )
+        else:
+            continue
+        values += 1
+        if values > limits.SPEC_VALUES:
+            cause = (
+                f"past the limit of {limits.SPEC_VALUES:,} values, aliases counted in full; put data in files"
+            )
+            raise Unreadable(_position(event.start_mark), cause)
+        if wants_key:
+            key = _key(value, top, event, parsed)
+        elif key is _NO_KEY:
+            top.append(value)
+            if top is documents and value is not None and any(each is not None for each in top[:-1]):
+                raise Unreadable(_position(event.start_mark), "a second YAML document starts here")
+        else:
+            top[key], key = value, _NO_KEY
+    parsed.value = next((document for document in documents if document is not None), None)
+    return parsed
+
+
+def _key(key: Any, mapping: dict[str, Any], event: Any, parsed: Parsed) -> str:
+    if type(key) is not str:
+        raise Unreadable(_position(event.start_mark), "a key must be text")
+    if key in mapping and len(parsed.errors) < MOST_PROBLEMS:
+        parsed.errors.append((_position(event.start_mark), f"duplicate key '{key}'; keep one of them"))
+    return key
+
+
+def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
+    sources = mapping.pop("<<")
+    for source in sources if isinstance(sources, list) else [sources]:
+        if not isinstance(source, dict):
+            raise Unreadable(_position(event.start_mark), "'<<' takes a mapping or a list of mappings")
+        mapping |= {key: value for key, value in source.items() if key not in mapping}
+    return mapping
+
+
+def _warn_of_lost_tail(event: Any, lines: list[str], parsed: Parsed) -> None:
+    end = event.end_mark
+    if _LOST_TAIL.match(lines[end.line], end.column) and len(parsed.warnings) < MOST_PROBLEMS:
+        tail = lines[end.line][end.column :].strip()[:40]
+        parsed.warnings.append((_position(end), f"'{tail}' is a comment; quote the text to keep it"))
+
+
+def depth(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+def positions(text: str, wanted: Iterable[Where]) -> dict[tuple[Where, bool], Position]:
+    """Where each wanted place, and each place on the way to it, starts: its value (False) and key (True).
+
+    This second reading is the price of an error, so that a sound spec need keep no positions.
+    """
+    places = {where[:length] for where in wanted for length in range(len(where) + 1)}
+    found: dict[tuple[Where, bool], Position] = {}
+    path: list[Any] = []  # a list's next position, or a mapping's key (None while one is awaited)
+    for event in _events(text):
+        kind = type(event)
+        if kind in (ScalarEvent, AliasEvent, MappingStartEvent, ListStartEvent):
+            on_key = bool(path) and path[-1] is None
+            if on_key:
+                path[-1] = getattr(event, "value", "")
+            if (where := tuple(path)) in places:
+                found[where, on_key] = _position(event.start_mark)
+            if on_key:
+                continue
+            if kind in (MappingStartEvent, ListStartEvent):
+                path.append(None if kind is MappingStartEvent else 0)
+                continue
+        elif kind in (MappingEndEvent, SequenceEndEvent):
+            path.pop()
+        else:
+            continue
+        if path:
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
+    return found

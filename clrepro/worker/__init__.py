@@ -1,0 +1,1 @@
+"""The process that loads a driver. It calls, checks and records; its parent holds the clock and judges."""

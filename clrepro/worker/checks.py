@@ -1,0 +1,103 @@
+"""The host's side of a plan: filling memory, comparing it, and recording it."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from clrepro.data.compare import compare
+from clrepro.data.generate import PIECE, pieces, write_into
+from clrepro.data.values import Data
+from clrepro.plan.ops import Check, CheckNumber, CheckText, Constant, FromVariant, Variable
+from clrepro.worker.memory import view
+from clrepro.worker.protocol import Job
+
+_WORTH_KEEPING = 1 << 20  # bytes; data this small is made once, however many rounds use it
+
+
+class Ended(Exception):
+    """Ends the run. Its facts are fields of `run.record.Record`."""
+
+    def __init__(self, ending: str, **facts: Any) -> None:
+        self.facts = {"ending": ending, **facts}
+
+
+def wrong_answer(subject: str, expected: str, actual: str) -> Ended:
+    return Ended("mismatch", answer={"subject": subject, "expected": expected, "actual": actual})
+
+
+@lru_cache(maxsize=64)
+def _kept(data: Data, folder: Path) -> list[bytes]:
+    return list(pieces(data, folder))
+
+
+class Checker:
+    def __init__(self, job: Job) -> None:
+        self.job, self.folder = job, Path(job.folder)
+        self.consumed = dict.fromkeys(job.references, 0)
+
+    def _pieces(self, data: Data) -> Iterable[bytes]:
+        return _kept(data, self.folder) if data.size <= _WORTH_KEEPING else pieces(data, self.folder)
+
+    def store(self, address: int, data: Data) -> None:
+        write_into(view(address, data.size), self._pieces(data))
+
+    def check(self, check: Check, address: int) -> None:
+        actual = view(address, check.count * check.type.size)
+        if check.key in self.job.record:
+            with Path(self.job.record[check.key]).open("ab") as recording:
+                recording.write(actual.tobytes())
+        if check.expect is None or check.key in self.job.unchecked:
+            return
+        expected = (
+            self._reference(check) if isinstance(check.expect, FromVariant) else self._pieces(check.expect)
+        )
+        if mismatch := compare(actual, expected, check.type, check.tolerance):
+            got = [
+                position
+                for position, data in check.suspects
+                if not compare(actual, self._pieces(data), check.type, check.tolerance)
+            ]
+            raise Ended("mismatch", mismatch=mismatch, got=got)
+
+    def _reference(self, check: Check) -> Iterator[bytes]:
+        path, size = Path(self.job.references[check.key]), check.count * check.type.size
+        start = self.consumed[check.key]
+        self.consumed[check.key] += size
+        if path.stat().st_size < start + size:
+            raise Ended(
+                "unjudged", reason="the variant that gives the expected values made this read less often"
+            )
+        with path.open("rb") as recording:
+            recording.seek(start)
+            for at in range(0, size, PIECE * check.type.size):
+                yield recording.read(min(PIECE * check.type.size, size - at))
+
+    def refuse_leftovers(self) -> None:
+        if any(Path(path).stat().st_size != self.consumed[key] for key, path in self.job.references.items()):
+            raise Ended(
+                "unjudged", reason="the variant that gives the expected values made this read more often"
+            )
+
+
+def check_text(check: CheckText, address: int) -> None:
+    actual = view(address, check.capacity).tobytes().partition(b"\0")[0]
+    if not (actual == check.expected if check.whole else check.expected in actual):
+        expected = ("" if check.whole else "contains ") + check.expected.decode(errors="replace")
+        raise wrong_answer(check.subject, expected, actual[:10_000].decode(errors="replace"))
+
+
+def check_number(check: CheckNumber, actual: int, bound: int) -> None:
+    holds = {
+        "equals": actual == bound,
+        "at_least": actual >= bound,
+        "at_most": actual <= bound,
+        "contains": actual & bound == bound,
+    }
+    if not holds[check.relation]:
+        named = check.expected.spelling if isinstance(check.expected, Constant) else None
+        named = check.expected.name if isinstance(check.expected, Variable) else named
+        relation = "" if check.relation == "equals" else check.relation.replace("_", " ") + " "
+        raise wrong_answer(
+            check.subject, relation + (f"{named} ({bound})" if named else str(bound)), str(actual)
+        )

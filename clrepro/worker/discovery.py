@@ -1,0 +1,85 @@
+"""Asks each device for the few facts that selection needs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from clrepro.machine.device import Device
+from clrepro.opencl.constants import VALUES
+from clrepro.worker.driver import Driver, handles
+from clrepro.worker.memory import address_of, ffi
+
+_SVM_BITS = {"svm_coarse": 1, "svm_fine": 2, "svm_system": 4, "svm_atomics": 8}
+
+
+def answer_bytes(getter: Callable[..., Any] | None, *leading: int) -> bytes:
+    """The answer of a clGet…Info function; empty if it has none."""
+    size = ffi.new("size_t*")
+    if getter is None or getter(*leading, 0, 0, address_of(size)) or not size[0]:
+        return b""
+    room = ffi.new("char[]", size[0] + 1)
+    return b"" if getter(*leading, size[0], address_of(room), 0) else bytes(ffi.buffer(room, size[0]))
+
+
+def as_text(content: bytes) -> str:
+    return content.partition(b"\0")[0].decode(errors="replace")
+
+
+def devices_of(driver: Driver, platform: int, position: int) -> Iterator[tuple[Device, int]]:
+    """Each device with its handle."""
+    ask_platform, list_devices, ask_device = (
+        driver.function(platform, name) for name in ("clGetPlatformInfo", "clGetDeviceIDs", "clGetDeviceInfo")
+    )
+    about = {
+        key: as_text(answer_bytes(ask_platform, platform, VALUES[f"CL_PLATFORM_{key}"])).strip()
+        for key in ("NAME", "VENDOR", "VERSION", "EXTENSIONS")
+    }
+    found = handles(list_devices, platform, VALUES["CL_DEVICE_TYPE_ALL"]) if list_devices else []
+    for index, handle in enumerate(found):
+        yield _describe(ask_device, handle, about, (position, index), driver.library_of(platform)), handle
+
+
+def _describe(
+    ask: Callable[..., Any] | None,
+    handle: int,
+    platform: dict[str, str],
+    position: tuple[int, int],
+    library: str,
+) -> Device:
+    def text(query: str) -> str:
+        return as_text(answer_bytes(ask, handle, VALUES[query])).strip()
+
+    def number(query: str) -> int:
+        return int.from_bytes(answer_bytes(ask, handle, VALUES[query]), "little")
+
+    bits, svm = number("CL_DEVICE_TYPE"), number("CL_DEVICE_SVM_CAPABILITIES")
+    kinds = [
+        kind for kind in ("gpu", "cpu", "accelerator") if bits & VALUES[f"CL_DEVICE_TYPE_{kind.upper()}"]
+    ]
+    has = {
+        "compiler": number("CL_DEVICE_COMPILER_AVAILABLE"),
+        "images": number("CL_DEVICE_IMAGE_SUPPORT"),
+        "il": text("CL_DEVICE_IL_VERSION"),
+        "out_of_order": number("CL_DEVICE_QUEUE_PROPERTIES")
+        & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"],
+        **{ability: svm & bit for ability, bit in _SVM_BITS.items()},
+    }
+    extensions = frozenset(f"{text('CL_DEVICE_EXTENSIONS')} {platform['EXTENSIONS']}".split())
+    is_amd = "cl_amd_device_attribute_query" in extensions or "Advanced Micro Devices" in platform["VENDOR"]
+    return Device(
+        position=position,
+        platform=platform["NAME"],
+        platform_vendor=platform["VENDOR"],
+        platform_version=platform["VERSION"],
+        name=text("CL_DEVICE_NAME"),
+        board=text("CL_DEVICE_BOARD_NAME_AMD") if is_amd else "",
+        vendor=text("CL_DEVICE_VENDOR"),
+        # Oclgrind claims every type, and is no GPU to prefer.
+        type="cpu" if "cpu" in kinds else next(iter(kinds), "custom"),
+        version=text("CL_DEVICE_VERSION"),
+        c_version=text("CL_DEVICE_OPENCL_C_VERSION"),
+        driver=text("CL_DRIVER_VERSION"),
+        extensions=extensions,
+        abilities=frozenset([*kinds, *(ability for ability, present in has.items() if present)]),
+        library=library,
+        work_group_size=number("CL_DEVICE_MAX_WORK_GROUP_SIZE"),
+    )

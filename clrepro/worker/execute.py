@@ -1,0 +1,173 @@
+"""Runs a plan. Each operation becomes a closure first, so that a long loop interprets nothing."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+from clrepro.data.types import BYTE
+from clrepro.data.values import Data, Fill
+from clrepro.machine.device import Device, version_of
+from clrepro.opencl.constants import VALUES
+from clrepro.opencl.functions import function
+from clrepro.plan import ops
+from clrepro.worker.calls import Caller
+from clrepro.worker.checks import Checker, Ended, check_number, check_text, wrong_answer
+from clrepro.worker.discovery import answer_bytes, as_text
+from clrepro.worker.driver import Driver
+from clrepro.worker.memory import allocate
+from clrepro.worker.protocol import Job
+
+Action = Callable[[], None]
+
+
+class Execution:
+    def __init__(
+        self, job: Job, driver: Driver, device: Device, handles: tuple[int, int], progress: Any
+    ) -> None:
+        self.job, self.driver, self.device, self.progress = job, driver, device, progress
+        self.variables = dict.fromkeys(job.plan.variables, 0) | {"platform": handles[0], "device": handles[1]}
+        self.caller, self.checker = Caller(self.variables), Checker(job)
+        self.function = cache(self._function)
+        self.deferred: list[tuple[ops.Check, int, list[int]]] = []
+        self.failed_call: ops.Call | None = None
+        self.has_accepted_error = False
+        self._position, self._depth = -1, 0
+        for block in job.plan.memory:
+            self._allocate(block)
+        self.actions = self._steps(job.plan.steps)
+
+    def run(self) -> None:
+        for action in self.actions:
+            action()
+
+    def check_deferred(self) -> None:
+        for check, address, place in self.deferred:
+            for word, value in enumerate(place):
+                self.progress[word] = value
+            self.checker.check(check, address)
+        self.checker.refuse_leftovers()
+
+    def build_log(self) -> str:
+        """Asked for only once a build has failed, when further calls can no longer change the verdict."""
+        assert self.failed_call is not None
+        call = self.failed_call
+        program = self.variables[call.result] if call.result else self.caller.number(call.args[0])  # type: ignore[arg-type]
+        listed = call.args[2].items if isinstance(call.args[2], ops.Array) else ()
+        devices = [self.caller.number(each) for each in listed] or [self.variables["device"]]
+        getter, query = self.function("clGetProgramBuildInfo"), VALUES["CL_PROGRAM_BUILD_LOG"]
+        return "\n".join(
+            as_text(answer_bytes(getter, program, device, query)) for device in devices if program
+        )
+
+    def _function(self, name: str) -> Callable[..., Any] | None:
+        # An older driver's table ends before the slot, so the version is looked at first.
+        if function(name).since > max(version_of(self.device.platform_version), (1, 0)):
+            return None
+        return self.driver.function(self.variables["platform"], name)
+
+    def _steps(self, steps: Iterable[ops.Step]) -> list[Action]:
+        return [self._action(op) for step in steps for op in step.ops]
+
+    def _action(self, op: ops.Op) -> Action:
+        self._position += 1  # in the order of `ops.walk`
+        position, progress = self._position, self.progress
+        if isinstance(op, ops.Call):
+            return self._call(op, position)
+        work = self._host_work(op)
+
+        def action() -> None:
+            progress[0] = position
+            work()
+
+        return action
+
+    def _call(self, call: ops.Call, position: int) -> Action:
+        target, progress = self.function(call.function), self.progress
+        make = self.caller.prepare(call, target or _lacking(call.function))
+        dependents = [self._action(op) for op in call.on_success]
+
+        def settle(code: int) -> None:
+            if code not in call.accept:
+                self.failed_call = call
+                raise Ended("error", code=code)
+            if code and call.stop:
+                raise Ended("stopped", code=code)
+            self.has_accepted_error |= code != 0
+            for dependent in () if code else dependents:
+                dependent()
+
+        is_plain = call.accept == ops.SUCCESS and not dependents
+
+        def action() -> None:
+            progress[0] = position
+            if (code := make()) or not is_plain:
+                settle(code)
+
+        return action
+
+    def _host_work(self, op: ops.Op) -> Action:
+        variables = self.variables
+        match op:
+            case ops.Loop():
+                return self._loop(op)
+            case ops.When():
+                return self._when(op)
+            case ops.Unset():
+                return lambda: variables.update({op.name: 0})
+            case ops.Allocate():
+                return lambda: self._allocate(op)
+            case ops.Store():
+                return lambda: self.checker.store(self._address(op.target), op.data)
+            case ops.Check() if op.expect is None and op.key not in self.job.record:
+                return lambda: None
+            case ops.Check() if op.deferred:
+                return lambda: self.deferred.append((op, self._address(op.source), self.progress.tolist()))
+            case ops.Check():
+                return lambda: self.checker.check(op, self._address(op.source))
+            case ops.CheckText():
+                return lambda: check_text(op, self._address(op.source))
+            case ops.CheckNumber():
+                return lambda: check_number(op, variables[op.name], self.caller.number(op.expected))
+        raise AssertionError(op)
+
+    def _loop(self, loop: ops.Loop) -> Action:
+        self._depth += 1
+        word, progress, body = self._depth, self.progress, self._steps(loop.steps)
+        self._depth -= 1
+
+        def repeat() -> None:
+            for number in range(1, loop.count + 1):
+                progress[word] = number
+                for action in body:
+                    action()
+            progress[word] = 0
+
+        return repeat
+
+    def _when(self, when: ops.When) -> Action:
+        body, variables = [self._action(op) for op in when.ops], self.variables
+
+        def maybe() -> None:
+            if bool(variables[when.name]) == when.is_set:
+                for action in body:
+                    action()
+
+        return maybe
+
+    def _allocate(self, block: ops.Allocate) -> None:
+        self.variables[block.name] = address = allocate(block.size)
+        self.checker.store(address, block.data or Data(BYTE, block.size, Fill(bytes([ops.POISON]))))
+
+    def _address(self, variable: ops.Variable) -> int:
+        if self.variables[variable.name]:
+            return self.caller.number(variable)
+        if self.has_accepted_error:
+            raise Ended("unjudged", reason=f"'{variable.name}' is NULL after an error that the spec accepts")
+        raise wrong_answer(variable.name, "an address", "NULL")
+
+
+def _lacking(name: str) -> Callable[..., Any]:
+    def refuse(*_: int) -> None:
+        raise Ended("unjudged", reason=f"the driver lacks {name}")
+
+    return refuse

@@ -1,0 +1,91 @@
+"""One worker's life: list the devices, run one job on one of them, exit."""
+
+import ctypes
+import gc
+import json
+import mmap
+import os
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+from clrepro.machine.device import Device
+from clrepro.opencl.functions import BUILDS
+from clrepro.processes import serve_parent
+from clrepro.worker import protocol
+from clrepro.worker.checks import Ended
+from clrepro.worker.discovery import devices_of
+from clrepro.worker.driver import Driver, Unavailable
+from clrepro.worker.execute import Execution
+
+
+def main(scratch: str, library: str, *left_out: str) -> None:
+    """`library` is empty for the system's loader; `left_out` are platforms that must not be asked."""
+    serve_parent()
+    gc.disable()
+    worker = _Worker(Path(scratch))
+    try:
+        worker.serve(library or None, set(map(int, left_out)))
+    except MemoryError:
+        worker.reply(ending="unjudged", reason="this machine has too little memory for the spec's data")
+    except (OSError, Unavailable) as error:
+        worker.reply(ending="unjudged", reason=str(error))
+    except Exception:
+        import traceback
+
+        worker.reply(fault=traceback.format_exc())
+    worker.reply(done=True)
+    os._exit(0)
+
+
+class _Worker:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.replies = (scratch / protocol.REPLIES).open("ab", buffering=0)
+        with (scratch / protocol.PROGRESS).open("r+b") as shared:
+            self.progress: Any = memoryview(mmap.mmap(shared.fileno(), 0)).cast("q")
+
+    def reply(self, **facts: Any) -> None:
+        self.replies.write(json.dumps(facts, default=sorted).encode() + b"\n")
+
+    def serve(self, library: str | None, left_out: set[int]) -> None:
+        self.progress[0] = protocol.LOADING
+        driver = Driver(library)
+        found: dict[tuple[int, int], tuple[Device, tuple[int, int]]] = {}
+        for position, platform in enumerate(driver.platforms()):
+            if position not in left_out:
+                self.progress[0] = protocol.ASKING_PLATFORM - position
+                for device, handle in devices_of(driver, platform, position):
+                    found[device.position] = device, (platform, handle)
+        self.progress[0] = protocol.PREPARING
+        self.reply(devices=[vars(device) for device, _ in found.values()], pid=os.getpid())
+        if not sys.stdin.buffer.readline():
+            return
+        job: protocol.Job = pickle.loads((self.scratch / protocol.JOB).read_bytes())
+        os.chdir(job.folder)
+        self.run(Execution(job, driver, *found[job.device], self.progress))
+
+    def run(self, execution: Execution) -> None:
+        libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        libc.fflush(None)
+        os.write(1, protocol.OUTPUT_STARTS)
+        try:
+            execution.run()
+        except Ended as ended:
+            self.reply(**ended.facts, **self.place())
+            if execution.failed_call and execution.failed_call.function in BUILDS:
+                self.reply(build_log=execution.build_log())
+            libc.fflush(None)
+            return
+        try:
+            execution.check_deferred()
+            self.reply(ending="completed", exits=True)
+        except Ended as ended:
+            self.reply(**ended.facts, **self.place(), exits=True)
+        self.progress[0] = protocol.EXIT
+        # As a C program ends: the driver's exit handlers run, and Python frees nothing under its feet.
+        libc.exit(0)
+
+    def place(self) -> dict[str, Any]:
+        return protocol.place(self.progress.tolist())

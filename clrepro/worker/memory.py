@@ -1,0 +1,39 @@
+"""Raw host memory and function pointers, through cffi's backend.
+
+The backend has a C parser of its own, which spares each worker the import of pycparser.
+"""
+
+from typing import Any
+
+import _cffi_backend
+
+ffi: Any = _cffi_backend.FFI()
+
+_PAGE, _WIDEST_TYPE = 4096, 128
+_kept: list[object] = []  # never freed: the driver may use any of it until the process ends
+
+
+def allocate(size: int, alignment: int = _WIDEST_TYPE) -> int:
+    """Zeroed memory, with a zero byte after it."""
+    alignment = _PAGE if size >= _PAGE else alignment
+    block = ffi.new("char[]", size + alignment + 1)
+    _kept.append(block)
+    return (address_of(block) + alignment - 1) // alignment * alignment
+
+
+def address_of(pointer: Any) -> int:
+    return int(ffi.cast("uintptr_t", pointer))
+
+
+def view(address: int, size: int) -> memoryview:
+    return memoryview(ffi.buffer(ffi.cast("char*", address), size))
+
+
+def holding(content: bytes, alignment: int = 8) -> int:
+    address = allocate(len(content), alignment)
+    view(address, len(content))[:] = content
+    return address
+
+
+def word_at(address: int, index: int = 0) -> int:
+    return int(ffi.cast("uintptr_t*", address)[index])
