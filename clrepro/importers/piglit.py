@@ -16,6 +16,7 @@ from clrepro.importers.piglit_config import (
     configuration,
 )
 from clrepro.importers.piglit_steps import shared_kernel, subtest
+from clrepro.plan.includes import INCLUDE_FOLDER
 from clrepro.spec.draft import SPEC_NAME
 from clrepro.spec.files import inside_path
 
@@ -169,7 +170,7 @@ def _headers(test: Path, source: bytes, options: str, config: Section) -> dict[s
 
     The tester's `-I` paths start at piglit's root, which may be any folder above the test.
     """
-    searched = [*re.findall(r"(?:^|\s)-I\s*(\S+)", options), "."]
+    searched = [*map("".join, INCLUDE_FOLDER.findall(options)), "."]
     folder = test.parent.resolve()
     headers: dict[str, bytes] = {}
     pending: list[tuple[list[str], bytes]] = [([], source)]

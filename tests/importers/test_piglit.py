@@ -24,7 +24,8 @@ def steps_with(verb, result):
 
 def test_a_subtest_makes_the_testers_calls(imported):
     result = imported(
-        "name: Two values  # a comment\narg_out: 0 buffer int[2] 1 \\ # goes on\n 2\narg_in: 1 buffer int[2] 1 2",
+        "name: Two values  # a comment\narg_out: 0 buffer int[2] 1 \\ # goes on\n 2\n"
+        "arg_in: 1 buffer int[2] 1 2",
         config="name: Copy\nkernel_name: k\nglobal_size: 2 0 0\nbuild_options: -D T=int",
     )
     assert result.spec["title"] == "Copy"
