@@ -1,5 +1,6 @@
 """From the journals of an application's processes to the document of a spec."""
 
+import gc
 import math
 from collections import Counter
 from contextlib import ExitStack
@@ -24,7 +25,7 @@ from clrepro.errors import InputError
 from clrepro.machine.privacy import scrub
 from clrepro.plan.check import collector_paused
 from clrepro.plan.lower import DEFAULT_TIMEOUT
-from clrepro.spec.problems import Document
+from clrepro.spec.problems import Document, listed
 
 _TITLES = {"hang": "hangs", "crash": "crashes", "error": "gets an error", "build-failure": "fails to build"}
 
@@ -50,6 +51,7 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
         script = Script(acts, device, context, Payloads(folder), caveats)
         write_steps(script, acts)
         steps = fold(script.steps, script.names, script.has_leaks)
+        gc.freeze()  # or else the collector's first run would visit them all, and take as long as a pass
     steps = steps or as_steps({name: None for history in histories for name in history.questions})
     if not steps:
         raise InputError(f"{program} found no OpenCL platform; `clrepro devices` shows what this machine has")
@@ -61,7 +63,7 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
     document = {
         "clrepro": 1,
         "title": scrub(
-            f"{program} {_TITLES[observed['symptom']]}" if observed else f"A capture of {program}"
+            f"{program} {_TITLES[listed(observed['symptom'])[0]]}" if observed else f"A capture of {program}"
         ),
         "description": f"Captured on {device.name} ({device.platform}, driver {device.driver})."
         if device.name
@@ -82,6 +84,10 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
     document["queues"] = document["queues"] or False
     kept = {key: value for key, value in document.items() if value is not None or key == "caveats"}
     return Captured(kept, caveats, device, sum(journal.count for journal in journals))
+
+
+def symptom_of(document: Document) -> str:
+    return " or ".join(listed(document.get("observed", {}).get("symptom", [])))
 
 
 def _all_acts(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from clrepro.capture.document import symptom_of
 from clrepro.capture.recording.journal import Device
 from clrepro.capture.writing.expectations import FILLER, VARIANT, Finding, probe
 from clrepro.data.compare import compare
@@ -70,13 +71,13 @@ def _finding(check: Check, recording: Path, folder: Path) -> Finding | None:
 
 def survival(document: Document, result: Result) -> str:
     """Whether the replay did what the application did."""
-    symptom, failure = document.get("observed", {}).get("symptom"), result["failure"]
+    symptom, failure = symptom_of(document), result["failure"]
     if result["verdict"] == "skipped":
         return (
             f"The replay was skipped, so it is not known whether the behaviour survived: {result['reason']}"
         )
     if symptom and result["verdict"] == "reproduced":
-        return f"The behaviour survived: the replay shows the same {symptom}."
+        return f"The behaviour survived: the replay shows the same {failure['symptom']}."
     if failure:
         where = "".join(
             f" {word} {failure[key]}"

@@ -5,9 +5,12 @@ from typing import Annotated
 import typer
 
 from clrepro.capture import session
+from clrepro.capture.document import symptom_of
 from clrepro.errors import InputError
 from clrepro.spec.draft import SPEC_NAME
 from clrepro.terminal import printable
+
+SETTINGS = {"allow_interspersed_args": False}  # options after the application's name are its own
 
 
 def command(
@@ -30,13 +33,18 @@ def command(
         raise InputError("--timeout takes a number of seconds, above 0 and up to 1000000")
     captured = session.record(application, output, timeout, _say)
     document = session.write(captured, output)
-    symptom = document.get("observed", {}).get("symptom")
+    symptom = symptom_of(document)
     found = f", which end in: {symptom}" if symptom else ""
     _say(f"Wrote {output / SPEC_NAME} from {captured.calls} calls{found}.")
     verdict = None
     if not no_verify:
         _say("Replaying it…")
-        document, verdict = session.verify(captured, output)
+        try:
+            document, verdict = session.verify(captured, output)
+        except KeyboardInterrupt:
+            verdict = "The replay was interrupted, so it is not known whether the behaviour survived."
+        except InputError as error:
+            verdict = f"The spec needs mending before it can be replayed:\n{error}"
     for caveat in document.get("caveats", ()):
         _say(f"Caveat: {caveat}")
     if verdict:

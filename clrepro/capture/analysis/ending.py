@@ -54,6 +54,8 @@ def conclude(process: Process, ending: Ending, may_fail: bool, caveats: Caveats)
             act.values["command_queue"] for act in unfinished if act.name == "clFinish" and not act.omitted
         ]
         acts += [Act("clFinish", {"command_queue": queue}) for queue in queues if queue not in finishing]
+    if observed and observed["symptom"] == "crash" and not ("signal" in observed or header.exiting_thread):
+        observed["symptom"] = ["crash", "hang"]  # it died in a call, perhaps by the hand of its own watchdog
     return observed
 
 

@@ -76,8 +76,10 @@ class History:
                 heappop(later)[2]()
             if not isinstance(call, Call):
                 arguments.take(call)
-                continue
-            if call.name is FOREIGN:
+            elif call.name in LAUNCHES and not call.code and (values := arguments.launches.get(call.words)):
+                arguments.attach(launch := Act(call.name, values, 0, call.thread, call.returned))
+                self.acts.append(launch)
+            elif call.name is FOREIGN:
                 self._foreign(call)
             elif call.name is CALLED_BACK:
                 self._called_back(call)
@@ -125,6 +127,8 @@ class History:
                 return
         if name in LAUNCHES:
             self._arguments.attach(act)
+            if not (self._decoder.doubtful or values["event_wait_list"] or values["event"] is not None):
+                self._arguments.launches[call.words] = values
         else:
             self._arguments.flush()
             if not is_query:

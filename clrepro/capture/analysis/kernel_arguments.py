@@ -1,5 +1,7 @@
 """Follows kernel arguments. Most calls of a long capture set one, so repeats are looked at only once."""
 
+from typing import Any
+
 from clrepro.capture.analysis.decoding import Decoder
 from clrepro.capture.analysis.making import access
 from clrepro.capture.analysis.pointers import holds_pointers
@@ -17,10 +19,12 @@ class Arguments:
         self._decoder, self._caveats, self._acts = decoder, caveats, acts
         self._run: list[Argument] = []  # set since the last act
         self._seen: dict[tuple[int, ...], Argument] = {}
+        self.launches: dict[tuple[int, ...], dict[str, Any]] = {}  # the values of those without events
 
     def forget(self) -> None:
         """Some handle has changed its meaning."""
         self._seen.clear()
+        self.launches.clear()
 
     def take(self, words: tuple[int, ...]) -> None:
         """The arguments of a clSetKernelArg that succeeded, or the three of a clSetKernelArgSVMPointer."""
@@ -56,7 +60,8 @@ class Arguments:
             else:
                 launch.sets = tuple(tail)
                 del run[len(run) - len(tail) :]
-        self.flush()
+        if run:
+            self.flush()
 
     def describe_failure(self, words: tuple[int, ...], act: Act) -> None:
         if isinstance(kernel := act.values["kernel"], Kernel) and not act.omitted:

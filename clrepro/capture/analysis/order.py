@@ -20,6 +20,7 @@ _FAILED_EVENT = -14  # CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 class _Lane:
     length: int = 0
     done: int = 0  # how many of its commands the host knows to be over
+    waited: int = 0  # the same, leaving out blocking writes, which may return as soon as they have a copy
     after: "dict[_Lane, int]" = field(default_factory=dict)  # of its last command; shared, never changed
     reads: deque[tuple[int, Act]] = field(default_factory=deque)  # whose data has yet to arrive
 
@@ -34,8 +35,12 @@ class _Queue:
     spare: list[_Lane] = field(default_factory=list)
     barrier: _Turn | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        return any(lane.done < lane.length for lane in self.lanes)
+
     def tails(self) -> list[_Turn]:
-        return [(lane, lane.length, lane.after) for lane in self.lanes if lane.done < lane.length]
+        return [(lane, lane.length, lane.after) for lane in self.lanes if lane.waited < lane.length]
 
 
 class Order:
@@ -46,8 +51,11 @@ class Order:
         self._events: dict[Thing, _Turn] = {}
         self._touched: dict[Memory, dict[_Lane, dict[Access, tuple[int, Act]]]] = {}
         self._arriving: dict[Act, _Lane] = {}
+        self._barely_awaited: list[tuple[_Lane, int, Act]] = []
         self._host: Ranges[Act | None] = Ranges(None)  # the latest read into each byte of host memory
         self._has_failed = False
+        queues = {act.values.get("command_queue") for act in acts} - {None}
+        self._may_race = len(queues) > 1 or any(queue and is_out_of_order(queue) for queue in queues)
         for act in acts:
             if act.name.startswith("clEnqueue"):
                 self._enqueue(act)
@@ -65,15 +73,18 @@ class Order:
                     queue.spare, queue.lanes = queue.spare + queue.lanes, []
             elif act.name == "clSetUserEventStatus" and act.values["execution_status"] and not act.code:
                 self._has_failed = True  # what still runs after that is up to the driver
-        for act in self._arriving:
+        for act in (
+            *self._arriving,
+            *(read for lane, turn, read in self._barely_awaited if turn > lane.waited),
+        ):
             act.data = None
 
     def busy_queues(self) -> list[Thing]:
-        return [thing for thing, queue in self._queues.items() if queue.tails() and thing.references > 0]
+        return [thing for thing, queue in self._queues.items() if queue.is_busy and thing.references > 0]
 
     @property
     def is_idle(self) -> bool:
-        return not any(queue.tails() for queue in self._queues.values())
+        return not any(queue.is_busy for queue in self._queues.values())
 
     def _learnt(self, act: Act, caveats: Caveats) -> None:
         turn = self._events.get(act.waits[0])
@@ -87,8 +98,12 @@ class Order:
         for own, turn, after in turns:
             for lane, reached in (*after.items(), (own, turn)):
                 lane.done = max(lane.done, reached)
+                if wait.blocking_parameter != "blocking_write":
+                    lane.waited = max(lane.waited, reached)
                 while lane.reads and lane.reads[0][0] <= lane.done:
-                    read = lane.reads.popleft()[1]
+                    read_turn, read = lane.reads.popleft()
+                    if read_turn > lane.waited:
+                        self._barely_awaited.append((lane, read_turn, read))
                     del self._arriving[read]
                     if read.taken > wait.returned:  # by then the application may have changed it
                         read.data = None
@@ -112,7 +127,7 @@ class Order:
         if event := act.event:
             self._events[event] = turn
         act.is_racy = self._has_failed
-        for access in accesses(act):
+        for access in accesses(act) if self._may_race else ():
             self._touch(access, act, lane)
         if act.blocking_parameter or act.data:
             self._transfer(act, lane)
@@ -182,6 +197,6 @@ def _joined(turns: list[_Turn], own: _Lane) -> dict[_Lane, int]:
     joined: dict[_Lane, int] = {}
     for last, turn, after in turns:
         for lane, reached in (*after.items(), (last, turn)):
-            if lane is not own and reached > max(lane.done, joined.get(lane, 0)):
+            if lane is not own and reached > max(lane.waited, joined.get(lane, 0)):
                 joined[lane] = reached
     return joined

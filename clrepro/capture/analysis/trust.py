@@ -69,8 +69,11 @@ class _Contents:
             self._set(access(memory, writes=True), Trust.LOST if is_lost else trust)
 
     def _launch(self, act: Act) -> None:
-        parts = accesses(act)
-        is_lost = act.omitted or act.is_incomplete or any([argument.is_lost for argument in act.bound])  # noqa: C419
+        parts, is_lost = [], act.omitted or act.is_incomplete
+        for argument in act.bound:
+            is_lost |= argument.is_lost
+            if argument.access:
+                parts.append(argument.access)
         key = *parts, act.values.get("global_work_size"), act.is_racy or act.code, is_lost
         if key in self._steady:
             return

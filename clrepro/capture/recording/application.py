@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import psutil
 
 from clrepro.capture.recording.journal import headers_in
 from clrepro.errors import InputError
+from clrepro.processes import running
 
 _TICK = 0.1
 _PATIENCE = 2.0  # seconds in one call that make a hang, where no --timeout says otherwise
@@ -47,29 +48,21 @@ class Ending:
 
 
 def run(command: Sequence[str], env: Mapping[str, str], journals: Path, timeout: float | None) -> Ending:
-    with _interruptions() as interrupted:
+    with _interruptions() as interrupted, ExitStack() as stack:
         try:
-            # In a session of its own it does not get our Ctrl-C, and so cannot tidy its hang away.
-            process = subprocess.Popen(command, env=env, start_new_session=True)
+            # Out of Ctrl-C's reach, it cannot tidy its hang away.
+            process = stack.enter_context(running(command, env=env))
         except OSError as error:
             raise InputError(f"cannot start {command[0]}: {error.strerror}") from error
-        family, deadline = _Family(process.pid), time.time() + (timeout or float("inf"))
-        try:
-            while _goes_on(process, family, journals) and not interrupted:
-                now = time.time()
-                if (
-                    timeout
-                    and now >= deadline
-                    and not _needs_longer(journals, family, deadline, now - timeout)
-                ):
-                    break
-            at, stopped = time.time(), frozenset(member.pid for member in family.members())
-            writers = {header.process for header in headers_in(journals).values()}
-            ran_its_course = process.poll() is not None and not stopped & writers
-        finally:
-            family.kill()
-            with suppress(subprocess.TimeoutExpired):  # a wedged GPU can make it unkillable
-                process.wait(5)
+        family, deadline = _Family(process.pid), time.time() + (timeout or 0)
+        stack.callback(family.kill)
+        while _goes_on(process, family, journals) and not interrupted:
+            now = time.time()
+            if timeout and now >= deadline and not _needs_longer(journals, family, deadline, now - timeout):
+                break
+        at, stopped = time.time(), frozenset(member.pid for member in family.members())
+        writers = {header.process for header in headers_in(journals).values()}
+        ran_its_course = process.poll() is not None and not stopped & writers
     patience = timeout if timeout and not interrupted else min(timeout or _PATIENCE, _PATIENCE)
     if not ran_its_course:
         return Ending(process.pid, 0, None, at, stopped, patience)

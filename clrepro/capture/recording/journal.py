@@ -22,6 +22,8 @@ FOREIGN, CALLED_BACK, DEVICE = (
 _MAGIC = b"journal1"
 _HEADER = struct.Struct("<8s6Q256Q")
 _HEAD = struct.Struct("<HHI")
+_REST = struct.Struct("<8xQqQQQ")  # `Call`, from `returned` to `taken`
+_SETTING = struct.Struct("<8xQq24x4Q")  # `returned`, `code` and the words of a clSetKernelArg
 _BLOB_HEAD = struct.Struct("<H2xIQ")
 _BLOB, _PADDING, _SWITCH = 0xFFFF, 0xFFFE, "a switch"
 _NOTES = {0xFFFD: (FOREIGN, 2), 0xFFFC: (DEVICE, 7), 0xFFFB: (CALLED_BACK, 1), 0xFFFA: (_SWITCH, 2)}
@@ -117,29 +119,41 @@ class Journal:
         """Each with its position. A clSetKernelArg that succeeded, as most calls are, is only its words."""
         kinds = {f.slot: (f.name, len(f.parameters)) for f in map(function, function_names())} | _NOTES
         layouts = {
-            slot: (name, 6 + count, struct.Struct(f"<8xQqQQQ{count}Q").unpack_from)
+            slot: (name, 6 + count, struct.Struct(f"<48x{count}Q").unpack_from)
             for slot, (name, count) in kinds.items()
         }
-        content, end, position, read_head = self._content, self.header.end, _HEADER.size, _HEAD.unpack_from
+        content, end, position, count = self._content, self.header.end, _HEADER.size, 0
+        read_head, read_setting, read_rest = _HEAD.unpack_from, _SETTING.unpack_from, _REST.unpack_from
         sets_argument, new_call = function("clSetKernelArg").slot, tuple.__new__  # twice as fast as Call()
-        while position < end and self.count < _MOST_CALLS:
+        while position < end and count < _MOST_CALLS:
             slot, thread, words = read_head(content, position)
             if not 0 < 8 * words <= end - position:
                 raise damaged(f"the record at byte {position} has no end")
             if slot < _PADDING:
-                name, due, unpack = layouts.get(slot) or ("", 0, None)
-                if unpack is None or words != due:
+                name, due, read_words = layouts.get(slot) or ("", 0, None)
+                if read_words is None or words != due:
                     raise damaged(f"the record at byte {position} is of no known kind")
-                fields = unpack(content, position)
-                self.count += 1
-                if slot == sets_argument and fields[0] and not fields[1]:
-                    yield position, fields[5:]
+                count += 1
+                if (
+                    slot == sets_argument
+                    and (setting := read_setting(content, position))[0]
+                    and not setting[1]
+                ):
+                    yield position, setting[2:]
                 elif name is _SWITCH:
-                    self.switches[self.text(fields[5])] = self.text(fields[6])
+                    switch, value = map(self.text, read_words(content, position))
+                    self.switches[switch] = value
                 else:
-                    yield position, new_call(Call, (name, position, thread, *fields[:5], fields[5:]))
+                    fields = (
+                        name,
+                        position,
+                        thread,
+                        *read_rest(content, position),
+                        read_words(content, position),
+                    )
+                    yield position, new_call(Call, fields)
             position += 8 * words
-        self.is_cut_short |= position < end
+        self.count, self.is_cut_short = count, self.is_cut_short or position < end
 
     def describe(self, note: Call) -> Device:
         handle, _, bits = note.words[:3]

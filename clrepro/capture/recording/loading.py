@@ -14,7 +14,7 @@ from pathlib import Path
 
 from clrepro.capture.recording.wrappers import version_script, wrappers_source
 from clrepro.errors import InputError
-from clrepro.machine.children import output_of
+from clrepro.machine.tools import output_of
 from clrepro.native import Target, compile_cached
 
 _SOURCES = Path(__file__).with_name("layer")

@@ -7,8 +7,7 @@ from clrepro.capture.writing.names import LEAKED, Names
 from clrepro.spec.problems import Document
 
 _CANDIDATES = 12  # later occurrences of a step that are tried as the start of the next round
-_LONGEST_ROUND = 5000
-_DEEPEST = 4
+_LONGEST_ROUNDS = (8, 64, 5000, 5000)  # of each pass: inner loops first
 
 
 class _Folder:
@@ -33,29 +32,29 @@ class _Folder:
             made |= self.carried[number][1]
         return frozenset(used), frozenset(made)
 
-    def folded(self, numbers: list[int], depth: int) -> list[int]:
+    def folded(self, numbers: list[int], longest: int, depth: int = 2) -> list[int]:
         following, latest = [0] * len(numbers), dict[int, int]()
         for at in range(len(numbers) - 1, -1, -1):
             following[at] = latest.get(numbers[at], 0)
             latest[numbers[at]] = at
         result, at = [], 0
         while at < len(numbers):
-            length, count = self._best_run(numbers, following, at) if following[at] else (1, 1)
+            length, count = self._best_run(numbers, following, at, longest) if following[at] else (1, 1)
             body = numbers[at : at + length]
             if count > 1:
-                inner = self.folded(body, depth - 1) if depth else body
+                inner = self.folded(body, longest, depth - 1) if depth else body
                 step = {"repeat": count, "steps": [self.steps[number] for number in inner]}
                 body = [self.number(step, repr((count, inner)), *self.events_of(body))]
             result += body
             at += length * count
         return result
 
-    def _best_run(self, numbers: list[int], following: list[int], at: int) -> tuple[int, int]:
+    def _best_run(self, numbers: list[int], following: list[int], at: int, longest: int) -> tuple[int, int]:
         best, saved, again = (1, 1), 1, at
         for _ in range(_CANDIDATES):
             again = following[again]
             length = again - at
-            if not 0 < length <= _LONGEST_ROUND or again + length > len(numbers):
+            if not 0 < length <= longest or again + length > len(numbers):
                 break
             if numbers[again - 1] != numbers[again + length - 1] or (best[1] > 1 and length <= saved):
                 continue
@@ -74,10 +73,8 @@ def fold(steps: list[Document], names: Names, has_leaks: bool) -> list[Document]
         numbers = [folder.number(step, repr(step), *events) for step, *events in _with_shared_names(steps)]
     else:
         numbers = [folder.number(step, repr(step), none, none) for step in steps]
-    for _ in range(_DEEPEST):
-        before, numbers = len(numbers), folder.folded(numbers, 2)
-        if len(numbers) == before:
-            break
+    for longest in _LONGEST_ROUNDS if len(folder.steps) < len(numbers) else ():
+        numbers = folder.folded(numbers, longest)
     folded = [folder.steps[number] for number in numbers]
     return _with_own_names(folded, names, {}) if has_leaks else folded
 

@@ -30,6 +30,7 @@ class Payloads:
     def file(self, content: bytes, folder: str, stem: str, suffix: str, apart: Hashable = None) -> str:
         key = folder, suffix, apart, hashlib.sha256(content).digest()
         if key not in self._paths:
+            stem = re.sub(r"[^\w-]", "_", stem[:60], flags=re.ASCII)
             stem = f"{folder}/{stem}{'_' if _WINDOWS_DEVICE.fullmatch(stem) else ''}"
             self._stems[stem.lower()] += 1  # two names that differ in case are one on Windows
             turn = self._stems[stem.lower()]

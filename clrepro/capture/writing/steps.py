@@ -83,7 +83,7 @@ def _write_as_it_is(script: Script, act: Act) -> None:
         _accept(script, act, step)
     if not act.code and act.name.startswith(("clRe", "clSVMFree")):
         subject = act.values.get("svm_pointer") or next(iter(act.values.values()))
-        if isinstance(subject, Place) and "release" not in step:
+        if subject is None or (isinstance(subject, Place) and "release" not in step):
             return
         held = subject.memory if isinstance(subject, Place) else subject
         script.count_reference(held, 1 if act.name.startswith("clRetain") else -1)

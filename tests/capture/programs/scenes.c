@@ -56,6 +56,29 @@ static void launches(void) {
     read_from(sum, CL_TRUE, got, NULL);
 }
 
+/* The same launch each time, with one argument changed in between. */
+static void one_argument(void) {
+    add_on(queue, 0, NULL, NULL);
+    for (int bonus = 1; bonus < 4; bonus++) {
+        PASS(add, 2, bonus);
+        launch(queue, add, N, NULL, NULL);
+    }
+    read_from(sum, CL_TRUE, got, NULL);
+}
+
+/* On an out-of-order queue only events and barriers order commands. */
+static void unordered(void) {
+    cl_event added;
+    queue = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
+    add_on(queue, 1, NULL, &added);
+    add_on(queue, 2, &added, NULL);
+    if (strcmp(argument, "barrier") == 0) OK(clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL));
+    read_from(sum, CL_TRUE, got, NULL);
+    OK(clFinish(queue));
+}
+
+static void broken_build(void) { start("kernel void broken(void) { no such thing }", NULL); }
+
 static void rounds(void) {
     for (int round = 0; round < 50; round++) {
         cl_event done, leaked;
@@ -85,7 +108,7 @@ static void late_reads(void) {
         read_from(sum, CL_FALSE, got, way > 2 ? &read : NULL);
         OK(clFlush(queue));
         if (way == 1) OK(clFinish(queue));
-        if (way == 2) OK(clEnqueueWriteBuffer(queue, terms, CL_TRUE, 0, sizeof ramp, ramp, 0, NULL, NULL));
+        if (way == 2) read_from(terms, CL_TRUE, ramp, NULL);
         if (way == 3) OK(clWaitForEvents(1, &read));
         if (way == 4) OK(clEnqueueMarkerWithWaitList(other, 1, &read, &marked));
         if (way == 4) OK(clWaitForEvents(1, &marked));
@@ -214,22 +237,20 @@ static void crowd(void) {
 }
 
 static void gated(void) {
-    cl_event gate = clCreateUserEvent(context, NULL);
-    add_on(queue, 1, &gate, NULL);
+    cl_event gate = clCreateUserEvent(context, NULL), done;
+    cl_int status = CL_QUEUED;
+    add_on(queue, 1, &gate, &done);
     read_from(sum, CL_FALSE, got, NULL);
-    if (strcmp(argument, "never")) OK(clSetUserEventStatus(gate, CL_COMPLETE));
-    puts("waiting");
-    fflush(stdout);
+    if (!*argument) OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    while (strcmp(argument, "polled") == 0 && status != CL_COMPLETE && usleep(1000) == 0)
+        OK(clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
     OK(clFinish(queue));
 }
 
 static void hang(void) {
-    cl_event done;
-    cl_int status = CL_QUEUED;
-    launch(queue, kernel_on("spin", sum), 1, NULL, &done);
-    OK(clFlush(queue));
-    while (strcmp(argument, "polling") == 0 && status != CL_COMPLETE && usleep(100) == 0)
-        OK(clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+    launch(queue, kernel_on("spin", sum), 1, NULL, NULL);
+    puts("waiting");
+    fflush(stdout);
     OK(clFinish(queue));
 }
 
@@ -305,7 +326,8 @@ int main(int count, char **words) {
         SCENE(plain) SCENE(launches) SCENE(rounds) SCENE(late_reads) SCENE(doubtful_reads) SCENE(half_written)
         SCENE(addresses) SCENE(thirds) SCENE(maps) SCENE(shapes) SCENE(svm) SCENE(threads) SCENE(crowd)
         SCENE(gated) SCENE(hang) SCENE(crash) SCENE(endless) SCENE(killed) SCENE(race) SCENE(errors)
-        SCENE(includes) SCENE(binary) SCENE(extension)};
+        SCENE(includes) SCENE(binary) SCENE(extension) SCENE(one_argument) SCENE(unordered)
+        SCENE(broken_build)};
     argument = count > 2 ? words[2] : "";
     if (strcmp(argument, "forked") == 0 && fork()) return wait(NULL) < 0;
     for (int i = 0; i < N; i++) ramp[i] = i;
