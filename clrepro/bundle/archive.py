@@ -1,6 +1,5 @@
 """Opens an archive from a stranger: every member is checked against the manifest before any is used."""
 
-import hashlib
 import json
 import posixpath
 import shutil
@@ -16,6 +15,7 @@ from typing import IO, Any
 from clrepro import limits
 from clrepro.bundle import names
 from clrepro.errors import InputError
+from clrepro.spec import identity
 from clrepro.spec.draft import SPEC_NAME, refuse_newer
 from clrepro.spec.fitting import fit
 from clrepro.spec.problems import Problems, TooManyProblems, shown
@@ -143,7 +143,7 @@ class Archive:
 
     def _digest(self, entry: zipfile.ZipInfo) -> str:
         with self._zip.open(entry) as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            digest = identity.digest(stream)
             return digest if stream.tell() == entry.file_size else ""
 
     def _altered(self) -> Iterator[str]:

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -43,6 +42,12 @@ def command(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
     ] = False,
+    junit_file: Annotated[
+        Path | None, typer.Option("--junit", metavar="FILE", help="Also write the results as JUnit XML.")
+    ] = None,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Also check the kernels for bounds and races, under Oclgrind.")
+    ] = False,
     save: Annotated[bool, typer.Option("--save", help="Add the results to the archive.")] = False,
     label: common.Label = None,
     expect: Annotated[
@@ -62,12 +67,14 @@ def command(
 
     Exit status: 0 passed, 1 reproduced, 3 different, 125 skipped, 2 bad input, 70 a fault of clrepro's.
     """
-    if timeout is not None and not 0 < timeout < math.inf:
-        raise InputError("--timeout takes a number of seconds above 0")
     if expect and bisect:
         raise InputError("--expect and --bisect each set the exit status; use one of them")
-    if dry_run and (as_json or save or bless):
-        raise InputError("--dry-run makes no result, so it does not go with --json, --save or --bless")
+    if dry_run and (as_json or save or bless or junit_file or sanitize):
+        raise InputError(
+            "--dry-run makes no result, so it does not go with --json, --junit, --sanitize, --save or --bless"
+        )
+    if junit_file and (junit_file.is_dir() or junit_file.resolve() == source.resolve()):
+        raise InputError(f"--junit {junit_file}: name a file for the XML, other than the input")
     selector = parse_selector(device) if device is not None else None
     with common.loaded(source, blessing=bless) as bundle:
         if dry_run:
@@ -85,6 +92,7 @@ def command(
             allow_env=frozenset(allow_env or ()),
             setup_confirmed=setup_answer(bundle.spec, confirm_setup),
             label=label,
+            sanitize=sanitize,
             waiting=common.WaitLine(),
             with_machine=as_json or save,
         )
@@ -93,6 +101,11 @@ def command(
         from clrepro.bundle.writing import add_results
 
         common.warn([f"Saved {add_results(source, results)} result(s) in {source}"])
+    if junit_file:
+        from clrepro.report.junit import junit
+
+        junit_file.parent.mkdir(parents=True, exist_ok=True)
+        junit_file.write_bytes(junit(bundle.spec.title, results, expect))
     raise typer.Exit(_status(deciding(result["verdict"] for result in results), expect, bisect))
 
 

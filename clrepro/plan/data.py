@@ -177,7 +177,7 @@ def check(
     deferred: bool = False,
 ) -> Check:
     """Its key is the step's id, or else its turn among the unnamed checks of its subject."""
-    base = state.step["id"] if "id" in state.step else f"{subject}@"
+    base = state.step.get("id", f"{subject}@")
     state.turns[base] += 1
     key = base if "id" in state.step and state.turns[base] == 1 else f"{base}#{state.turns[base]}"
     tolerance = Tolerance(**holder["tolerance"]) if "tolerance" in holder else None

@@ -163,6 +163,7 @@ class Lowering:
             self.tainted = True
         elif not found.made:
             self.complain(f"'{name}' is not made yet here; move the step that makes it earlier", *at)
+            self.tainted = True
         elif found.references <= 0:
             self.complain(f"'{name}' has been released before this", *at, warning=True)
         return found

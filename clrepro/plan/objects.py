@@ -201,7 +201,7 @@ def place(section: Section, name: str) -> tuple[str, ...]:
 def make(state: Lowering, name: str) -> None:
     """Makes a declared object. Its faults are reported at its declaration, wherever it is made."""
     section, declared = state.declared[name]
-    made, here = state.objects[name], state.where
+    made, here, was_tainted = state.objects[name], state.where, state.tainted
     made.made, made.references, made.rounds = True, 1, state.rounds
     if made.broken:
         state.tainted = True
@@ -214,4 +214,4 @@ def make(state: Lowering, name: str) -> None:
         state.tainted = True
     finally:
         state.where = here
-    made.broken = state.tainted
+    made.broken = state.tainted and not was_tainted

@@ -11,7 +11,7 @@ from clrepro.plan.includes import with_headers
 from clrepro.plan.lowering import Lowering, Object
 from clrepro.plan.ops import Array, Status, Text, Variable
 from clrepro.spec.files import read
-from clrepro.spec.problems import Document, Mistake, Where, each, listed, shown
+from clrepro.spec.problems import Document, Mistake, Problem, Where, each, listed, shown
 
 _DEVICE = Array("cl_device_id", (Variable("device"),))
 _KERNEL_NAME = re.compile(rb"kernel\b[^;{}]{0,300}?\bvoid\s+(\w+)")
@@ -38,7 +38,7 @@ def validate(state: Lowering, name: str, program: Document) -> None:
         state.complain("'headers' are for a program that another links; for a build, use -I", "headers")
     text_of(program.get("options", ""), "options")
     binary = program.get("binary", {})
-    named = [(program[key], (key,)) for key in ("source", "il") if key in program]
+    named: list[tuple[str, Where]] = [(program[key], (key,)) for key in ("source", "il") if key in program]
     named += [(binary, ("binary",))] if isinstance(binary, str) else []
     for key, paths in (("binary", binary), ("headers", program.get("headers", {}))):
         named += [(path, (key, inner)) for inner, path in paths.items()] if isinstance(paths, dict) else []
@@ -189,4 +189,4 @@ def _doubt_spelling(state: Lowering, program: str, name: str, at: Where) -> None
     known = [found.decode() for found in _KERNEL_NAME.findall(source)]
     is_typo = bool(get_close_matches(name[:200], known, n=1, cutoff=0.7))
     message = f"program '{program}' has no kernel {shown(name)}{suggestion(name, known)}"
-    state.complain(message, *at, warning=not is_typo)
+    state.problems.add(Problem((*state.where, *at), message, warning=not is_typo))

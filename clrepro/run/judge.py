@@ -125,10 +125,10 @@ def _output_diff(expected: Document, record: Record) -> str | None:
     # Only a window around the first difference is compared: difflib takes minutes on long outputs.
     first = next((at for at, pair in enumerate(zip(wanted, got, strict=False)) if pair[0] != pair[1]), None)
     start = max(0, (min(len(wanted), len(got)) if first is None else first) - 3)
-    sides = [_window(lines, start, expected.get("stdout_order") != "any") for lines in (wanted, got)]
+    wanted, got = (_window(lines, start, expected.get("stdout_order") != "any") for lines in (wanted, got))
     origin = f" (from line {start + 1})" if start else ""
     return shortened(
-        "\n".join(difflib.unified_diff(*sides, f"expected{origin}", f"actual{origin}", lineterm=""))
+        "\n".join(difflib.unified_diff(wanted, got, f"expected{origin}", f"actual{origin}", lineterm=""))
     )
 
 

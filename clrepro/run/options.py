@@ -1,9 +1,11 @@
 """How a spec is to be replayed."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from clrepro.errors import InputError
 from clrepro.machine.selector import Selector
 from clrepro.plan.ops import Check
 from clrepro.run.supervisor import Waiting
@@ -36,3 +38,9 @@ class Options:
     with_stacks: bool = True
     with_variants: bool = True  # those that give expected values run regardless
     with_trivial_kernel: bool = True
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise InputError("the timeout is a number of seconds above 0")
+        if self.attempts is not None and self.attempts < 1:
+            raise InputError("there must be at least 1 attempt")

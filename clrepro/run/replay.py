@@ -65,7 +65,7 @@ def _outcomes(runs: Runs) -> Iterator[tuple[Device | None, Outcome]]:
     used = selection.accepted if options.all_devices else selection.accepted[:1]
     for device in used:
         outcomes = runs.on(device)
-        main = outcomes.pop(None) | {"passed_over": passed_over, "variants": outcomes}
+        main: Outcome = outcomes.pop(None) | {"passed_over": passed_over, "variants": outcomes}
         if others := selection.accepted[len(used) :]:
             remark = (
                 f"The selector also accepts {'; '.join(map(str, others))}. Use --all, or --device to pick."
@@ -85,7 +85,10 @@ def _result(spec: Spec, options: Options, source: Source, device: Device | None,
         **({"label": options.label} if options.label else {}),
     }
     driver = {"loaded": source.loaded, **({"library": library} if library else {})}
-    return ours | without_private_text(outcome | {"variants": outcome.get("variants", {}), "driver": driver})
+    theirs: Result = without_private_text(
+        outcome | {"variants": outcome.get("variants", {}), "driver": driver}
+    )
+    return ours | theirs
 
 
 def without_private_text(value: Any, key: str = "") -> Any:

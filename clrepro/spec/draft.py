@@ -77,7 +77,8 @@ class Draft:
             hint = suggestion(typed, self.files.beside(path)) if path and size is None else ""
             problem = Problem(("steps",), f"'steps' must be {wanted}, not {shown(typed)}{hint}")
             raise SpecError(self.located({None: [problem]})[0])
-        steps, values = [], 0
+        steps: list[Any] = []
+        values = 0
         with self.files.open(path) as stream:
             for number, line in enumerate(stream, 1):
                 values += line.count(b",") + line.count(b"[") + line.count(b"{")
@@ -99,7 +100,7 @@ def _json_step(line: bytes) -> Any:
         raise ValueError(f"a line is past the limit of {limits.size_text(limits.SPEC_BYTES)}")
     step = _STEP_DECODER.decode(line.decode("utf-8-sig"))
     if line.count(b"[") + line.count(b"{") > limits.NESTING and yaml_text.depth(step) > limits.NESTING:
-        raise ValueError(f"nested past the limit of {limits.NESTING} levels")
+        raise ValueError(yaml_text.TOO_DEEP)
     return step
 
 

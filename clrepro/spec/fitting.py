@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from clrepro.errors import suggestion
+from clrepro.spec.files import inside_path
 from clrepro.spec.problems import Problem, Problems, Where, listed, shown
 from clrepro.spec.schemas import schema
 from clrepro.spec.violations import explain
@@ -36,7 +37,7 @@ _KINDS: dict[type, str] = {
     **dict.fromkeys((float, SpelledFloat), "number"),
 }
 _WALKED = {"properties", "additionalProperties", "items", "definitions", "if", "then", "else"}
-_NOTES = {"$schema", "title", "description", "x-text", "x-wants"}
+_NOTES = {"$schema", "title", "description", "x-text", "x-wants", "x-path"}
 _PLAIN = {"type", "enum", "minimum", "maximum", "exclusiveMinimum", "required", "pattern", "const"}
 _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 _PLAIN |= {end + measure for end in ("min", "max") for measure in _LENGTHS.values()}
@@ -67,7 +68,7 @@ class _Node:
         self.rules, self.name = rules, name
         self.kinds = set(listed(rules.get("type", list(_KINDS.values()))))
         self.kinds |= {"integer"} if "number" in self.kinds else set()
-        self.wants_text = "x-text" in rules
+        self.wants_text, self.is_path = "x-text" in rules, "x-path" in rules
         self.enum = {each.casefold(): each for each in rules["enum"]} if "enum" in rules else None
         self.understood = rules.keys() <= _WALKED | _NOTES | _PLAIN
         self.children: dict[str, _Node] = {}
@@ -97,6 +98,8 @@ class _Node:
 
     def _scalar(self, value: Any, kind: str) -> Any:
         if kind == "string":
+            if self.is_path and value:
+                return inside_path(value) or value
             if self.enum is not None:
                 return self.enum.get(value.casefold(), value)
             if "string" not in self.kinds and value.lower() in ("true", "false"):
@@ -156,6 +159,8 @@ class _Node:
             hint = suggestion(key, unused) or suggestion(key, self.rules["properties"])
             if ":" in key:
                 hint = "; put a space after the colon"
+            elif value is None and key not in self.rules["properties"] and "did you mean" not in hint:
+                hint = "; inside { }, text that holds a comma needs quotes"
             problems.add(Problem((*where, key), f"unknown key {shown(key)}{hint}", on_key=True))
             for meant in get_close_matches(key.casefold()[:200], unused, n=1):
                 # Going on with the likely key saves complaints about its absence.

@@ -13,9 +13,13 @@ _NOT_RUN = {"title", "description", "links", "caveats", "variants"}
 _ORDER_COUNTS = {*NAMED_SECTIONS, "struct", "headers", "properties", "sampler_properties"}
 
 
+def digest(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def file_digest(files: Files, path: str) -> str:
     with files.open(path) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return digest(stream)
 
 
 def bundle_id(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from clrepro.spec.yaml_text import resolve
 STEPS_NAME = "steps.jsonl"
 MOST_YAML_STEPS = 5_000
 _WIDTH = 110
+_ODD_BREAKS = re.compile("[\x85\u2028\u2029]")  # only an escape keeps these as they are
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -52,7 +54,8 @@ class _Dumper(yaml.SafeDumper):
 
 def _node(value: Any, depth: int, block: bool = False) -> yaml.Node:
     if isinstance(value, str):
-        return yaml.ScalarNode(_TAG + "str", value, style="|" if "\n" in value else None)
+        style = '"' if _ODD_BREAKS.search(value) else "|" if "\n" in value else None
+        return yaml.ScalarNode(_TAG + "str", value, style=style)
     if isinstance(value, float) and not math.isfinite(value):
         return _node(str(float(value)), depth)
     if not isinstance(value, dict | list | tuple):

@@ -49,6 +49,8 @@ _FLOAT = re.compile(r"[-+]?(?:(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _LOST_TAIL = re.compile(r"[ \t]+#\w")
 _NO_KEY = object()
+TOO_DEEP = f"nested past the limit of {limits.NESTING} levels"
+_TOO_MANY = f"past the limit of {limits.SPEC_VALUES:,} values, aliases counted in full; put data in files"
 
 
 @lru_cache(maxsize=4096)
@@ -106,76 +108,71 @@ def _likely_cause(problem: str, line: str) -> str:
 
 
 def parse(text: str) -> Parsed:
+    """One flat loop, since it runs millions of times for a long spec."""
     parsed = Parsed()
     lines = _LINE_BREAK.split(text) if _LOST_TAIL.search(text) else []
     documents: list[Any] = []
     top: Any = documents
     key: Any = _NO_KEY
-    outer: list[tuple[Any, Any, Any, int]] = []  # each open collection's parent, key, start and first value
-    anchors: dict[str, tuple[Any, int]] = {}
-    values = 0
+    outer: list[tuple[Any, Any, Any, int, int]] = []  # what each open collection has interrupted
+    anchors: dict[str, tuple[Any, int, int]] = {}  # each value, how many it holds, and how deep it is
+    values = deepest = 0
     for event in _events(text):
         kind = type(event)
-        wants_key = key is _NO_KEY and type(top) is dict
         if kind is ScalarEvent:
             value = event.value
             if event.tag and event.tag != "tag:yaml.org,2002:str":
-                raise Unreadable(_position(event.start_mark), f"tags such as '{event.tag}' mean nothing here")
-            if not wants_key and event.implicit[0]:
+                raise _unreadable(event, f"tags such as '{event.tag}' mean nothing here")
+            if event.implicit[0] and (key is not _NO_KEY or type(top) is list):
                 value = resolve(value)
                 if lines and type(value) is str:
                     _warn_of_lost_tail(event, lines, parsed)
             if event.anchor:
-                anchors[event.anchor] = value, 1
+                anchors[event.anchor] = value, 1, 0
         elif kind is MappingStartEvent or kind is ListStartEvent:
-            if len(outer) >= limits.NESTING:
-                raise Unreadable(
-                    _position(event.start_mark), f"nested past the limit of {limits.NESTING} levels"
-                )
-            outer.append((top, key, event, values))
-            top, key = {} if kind is MappingStartEvent else [], _NO_KEY
+            outer.append((top, key, event, values, deepest))
+            top, key, deepest = {} if kind is MappingStartEvent else [], _NO_KEY, len(outer)
+            if deepest > limits.NESTING:
+                raise _unreadable(event, TOO_DEEP)
             continue
         elif kind is MappingEndEvent or kind is SequenceEndEvent:
-            value = _merged(top, event) if "<<" in top and kind is MappingEndEvent else top
-            top, key, event, first = outer.pop()
-            wants_key = key is _NO_KEY and type(top) is dict
+            value = _merged(top, event) if kind is MappingEndEvent and "<<" in top else top
+            top, key, event, first, earlier = outer.pop()
             if event.anchor:
-                anchors[event.anchor] = value, values - first + 1
+                anchors[event.anchor] = value, values - first + 1, deepest - len(outer)
+            deepest = max(deepest, earlier)
         elif kind is AliasEvent:
             if event.anchor not in anchors:
-                raise Unreadable(
-                    _position(event.start_mark), f"no complete '&{event.anchor}' comes before this"
-                )
-            value, size = anchors[event.anchor]
-            values += size
-            if values <= limits.SPEC_VALUES and len(outer) + depth(value) > limits.NESTING:
-                raise Unreadable(
-                    _position(event.start_mark), f"nested past the limit of {limits.NESTING} levels"
-                )
+                raise _unreadable(event, f"no complete '&{event.anchor}' comes before this")
+            value, size, height = anchors[event.anchor]
+            values, deepest = values + size, max(deepest, len(outer) + height)
+            if deepest > limits.NESTING:
+                raise _unreadable(event, TOO_DEEP)
         else:
             continue
         values += 1
         if values > limits.SPEC_VALUES:
-            cause = (
-                f"past the limit of {limits.SPEC_VALUES:,} values, aliases counted in full; put data in files"
-            )
-            raise Unreadable(_position(event.start_mark), cause)
-        if wants_key:
-            key = _key(value, top, event, parsed)
-        elif key is _NO_KEY:
-            top.append(value)
-            if top is documents and value is not None and any(each is not None for each in top[:-1]):
-                raise Unreadable(_position(event.start_mark), "a second YAML document starts here")
-        else:
+            raise _unreadable(event, _TOO_MANY)
+        if key is not _NO_KEY:
             top[key], key = value, _NO_KEY
-    parsed.value = next((document for document in documents if document is not None), None)
+        elif type(top) is dict:
+            key = value if type(value) is str and value not in top else _key(value, event, parsed)
+        elif top is not documents or (value is not None and not documents):
+            top.append(value)
+        elif value is not None:
+            raise _unreadable(event, "a second YAML document starts here")
+    parsed.value = next(iter(documents), None)
     return parsed
 
 
-def _key(key: Any, mapping: dict[str, Any], event: Any, parsed: Parsed) -> str:
+def _unreadable(event: Any, message: str) -> Unreadable:
+    return Unreadable(_position(event.start_mark), message)
+
+
+def _key(key: Any, event: Any, parsed: Parsed) -> str:
     if type(key) is not str:
-        raise Unreadable(_position(event.start_mark), "a key must be text")
-    if key in mapping and len(parsed.errors) < MOST_PROBLEMS:
+        raise _unreadable(event, "a key must be text")
+    if len(parsed.errors) < MOST_PROBLEMS:
         parsed.errors.append((_position(event.start_mark), f"duplicate key '{key}'; keep one of them"))
     return key
 
@@ -184,7 +181,7 @@ def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
     sources = mapping.pop("<<")
     for source in sources if isinstance(sources, list) else [sources]:
         if not isinstance(source, dict):
-            raise Unreadable(_position(event.start_mark), "'<<' takes a mapping or a list of mappings")
+            raise _unreadable(event, "'<<' takes a mapping or a list of mappings")
         mapping |= {key: value for key, value in source.items() if key not in mapping}
     return mapping
 

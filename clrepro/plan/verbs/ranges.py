@@ -46,7 +46,7 @@ def range_of(state: Lowering, step: Document, of: Object) -> Range:
         return _pixels(step, of, element)
     offset, count = step.get("offset", 0) * element.size, step.get("count")
     if count is None and ("offset" in step or of.size is None):
-        key = next((key for key in ("data", "expect") if key in step and implies_count(step[key])), None)
+        key = next((key for key in ("data", "expect") if key in step and implies_count(step[key])), "")
         if key and not (key == "expect" and state.target.blessing and "file" in step[key]):
             count = read_data(state, step[key], element, None, key).count
     if count is None:

@@ -1,0 +1,97 @@
+"""The public Python surface. Each function imports what it needs, since every worker imports this module."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clrepro.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproduction:
+    """A spec or an archive that `load` has found sound. It can stand for its path."""
+
+    path: Path
+    title: str
+    id: str
+    warnings: tuple[str, ...]
+    results: tuple[dict[str, Any], ...]  # those stored in an archive, oldest first
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def load(source: PathLike) -> Reproduction:
+    """Checks a spec file, its folder or an archive, and runs nothing."""
+    from clrepro.bundle.opening import opened
+
+    with opened(Path(source)) as bundle:
+        spec, results = bundle.spec, tuple(bundle.results)
+        path = Path(source).absolute()
+        return Reproduction(
+            path=path, title=spec.title, id=spec.id, warnings=tuple(spec.warnings), results=results
+        )
+
+
+def pack(
+    source: PathLike, output: PathLike, *, attach: Iterable[PathLike] = (), clinfo: Iterable[PathLike] = ()
+) -> Reproduction:
+    """Writes the archive, as `clrepro pack` does, and loads it."""
+    from clrepro.bundle import evidence, writing
+    from clrepro.bundle.opening import opened
+
+    with opened(Path(source)) as bundle:
+        extras = evidence.attachments([*map(Path, _several(attach))])
+        extras |= evidence.clinfo_texts([*map(Path, _several(clinfo))])
+        writing.pack(bundle, Path(output), extras | ({} if bundle.archive else evidence.this_machine()))
+    return load(output)
+
+
+def replay(
+    source: PathLike,
+    *,
+    device: Mapping[str, str | int] | None = None,
+    drivers: Iterable[PathLike] = (),
+    all_devices: bool = False,
+    attempts: int | None = None,
+    timeout: float | None = None,
+    confirm_setup: bool = False,
+    allow_source: bool = False,
+    allow_env: Iterable[str] = (),
+    label: str | None = None,
+    save: bool = False,
+) -> list[dict[str, Any]]:
+    """Runs and judges, as `clrepro replay --json` does: one result for each device."""
+    from clrepro.bundle.opening import opened
+    from clrepro.bundle.writing import add_results
+    from clrepro.run.options import Options
+    from clrepro.run.replay import replay as replay_spec
+    from clrepro.spec.selector_text import checked_selector
+
+    options = Options(
+        device=None if device is None else checked_selector(dict(device)),
+        drivers=tuple(_several(drivers)),
+        all_devices=all_devices,
+        attempts=attempts,
+        timeout=timeout,
+        allow_source=allow_source,
+        allow_env=frozenset(_several(allow_env)),
+        setup_confirmed=confirm_setup,
+        label=label,
+    )
+    with opened(Path(source)) as bundle:
+        if save and bundle.archive is None:
+            raise InputError(f"{source} is no archive, so results cannot be saved in it")
+        results = list(replay_spec(bundle.spec, options))
+    if save:
+        add_results(Path(source), results)
+    return results
+
+
+def _several(given: Iterable[PathLike]) -> list[str]:
+    """One string is one item, not a row of letters."""
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
