@@ -104,6 +104,7 @@ def _convert(path: Path, content: bytes, parsed: Configuration) -> Imported:
         "clrepro": 1,
         "title": config.text("name") or path.stem,
         "description": "\n".join([f"Imported from the piglit test {path.name}.", *names]) + "\n",
+        "caveats": sorted({caveat for each in subtests for caveat in each.caveats}),
         "requires": _given(requires),
         "files": sorted(files.keys() - {name}),
         "programs": {"main": _given({key: name, "options": options})},

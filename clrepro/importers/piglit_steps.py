@@ -1,7 +1,7 @@
 """Writes one piglit [test] as steps: the calls that piglit's tester makes for it, and its checks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -19,6 +19,7 @@ class Subtest:
     objects: dict[str, dict[str, Any]]  # under `buffers`, `images` and `samplers`
     steps: list[Step]
     work_group_size: int
+    caveats: set[str]
 
 
 def subtest(config: Section, test: Section, name: str) -> Subtest:
@@ -56,7 +57,17 @@ def subtest(config: Section, test: Section, name: str) -> Subtest:
     own_kernel = [kernel] if kernel != shared_kernel(config) else []
     if released := own_kernel + made:
         steps.append({"release": released})
-    return Subtest(objects, steps, math.prod(sizes.get("local", [])))
+    return Subtest(objects, steps, math.prod(sizes.get("local", [])), set(_caveats(outputs.values())))
+
+
+def _caveats(outputs: Iterable[Argument]) -> Iterator[str]:
+    for output in (each for each in outputs if each.type.is_float):
+        if output.absolute:
+            yield "A floating-point tolerance without `ulp` is enforced; piglit's tester ignores it."
+        elif any(map(math.isnan, output.values)):
+            yield "Where the test expects NaN, any value passes, as in piglit's tester."
+        if any(map(math.isinf, output.values)):
+            yield "An expected infinity is enforced here; piglit's tester lets any number pass for it."
 
 
 def shared_kernel(config: Section) -> str:
@@ -137,13 +148,13 @@ def _reads(output: Argument, declared: Argument) -> Iterator[Step]:
     if not output.type.is_float or output.absolute:
         tolerance = {"tolerance": {"abs": output.absolute}} if output.absolute else {}
         yield view | {"expect": _data(output)} | tolerance
-    elif output.ulp >= 2 ** precision(output.type)[0]:  # piglit's way to accept any value
+    elif output.ulp >= 2 ** precision(output.type)[0] or all(map(math.isnan, output.values)):  # any value
         yield view
     elif all("ulp" in _tolerance(value, output) for value in output.values):
         yield view | {"expect": _data(output), "tolerance": {"ulp": output.ulp}}
     elif output.kind == "image":
         raise output.entry.refusal(
-            "near a power of two, this tolerance differs between the channels of a pixel"
+            "piglit holds the channels of this image to different bounds, and a read cannot"
         )
     else:
         yield from _stretches(output)
@@ -153,7 +164,10 @@ def _tolerance(value: float, output: Argument) -> dict[str, float]:
     """piglit allows N times the spacing at the expected value; a spec's `ulp` counts N steps from it.
 
     Those differ where the spacing changes within reach, at a power of two. There the bound is absolute.
+    For an expected NaN piglit takes any value, and its tests count on that: then there is no bound.
     """
+    if math.isnan(value):
+        return {}
     scalar = TYPES[output.type.scalar]
     value = abs(scalar.unpack(scalar.pack([value]))[0])
     if output.ulp and math.isfinite(value):
@@ -169,6 +183,8 @@ def _stretches(output: Argument) -> Iterator[Step]:
     lanes, stored = output.type.lanes, output.type.stored_lanes
     placed = ((at // lanes * (stored - lanes), at, value) for at, value in enumerate(output.written_out()))
     for (padding, tolerance), stretch in groupby(placed, lambda each: (each[0], _tolerance(each[2], output))):
+        if not tolerance:
+            continue
         _, positions, values = zip(*stretch, strict=True)
         offset = positions[0] + padding
         yield {

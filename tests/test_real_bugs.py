@@ -1,0 +1,61 @@
+"""Every real bug in bundles/, packed and then replayed on every CPU driver."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+
+from clrepro.bundle.opening import opened
+from clrepro.bundle.writing import pack
+from tests.drivers import BUNDLES, DRIVERS, need_driver
+
+VERDICTS = yaml.safe_load(Path(__file__).with_name("verdicts.yaml").read_text())
+
+
+def has_avx512():
+    return " avx512f" in Path("/proc/cpuinfo").read_text()
+
+
+def expected_verdict(case, driver):
+    if case == "printf-long8" and has_avx512():
+        return "passed"  # as plain C confirms: the bug is in the code that PoCL generates for AVX2
+    return next((verdict for verdict, drivers in VERDICTS[case].items() if driver in drivers), "passed")
+
+
+@pytest.fixture(scope="module")
+def archive_of(tmp_path_factory):
+    @cache
+    def packed(case):
+        archive = tmp_path_factory.mktemp("archive") / f"{case}.zip"
+        with opened(BUNDLES / case) as bundle:
+            pack(bundle, archive, {})
+        return archive
+
+    return packed
+
+
+def test_the_table_covers_every_real_bug():
+    assert set(VERDICTS) == {
+        spec.parent.name for spec in BUNDLES.glob("*/spec.yaml") if "amd-" not in spec.parent.name
+    }
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("case", VERDICTS)
+def test_verdict(replay_on, archive_of, case, driver):
+    result = replay_on(driver, archive_of(case))
+    DRIVERS[driver].assert_ran(result)
+    assert result["verdict"] == expected_verdict(case, driver), result
+    assert all(variant["verdict"] == "passed" for variant in result["variants"].values()), result
+
+
+@pytest.mark.parametrize("driver", ["pocl-3.1", "pocl-5.0", "pocl-6.0"])
+def test_printf_long8_shows_wherever_pocl_generates_avx2(replay_on, archive_of, driver):
+    for_avx2 = replace(
+        need_driver(driver), env={"POCL_KERNELLIB_NAME": "avx2", "POCL_LLVM_CPU_NAME": "haswell"}
+    )
+    result = replay_on(for_avx2, archive_of("printf-long8"))
+    assert "haswell" in result["device"]["name"]
+    assert result["verdict"] == "reproduced", result
