@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from clrepro.machine.children import output_of
 from clrepro.machine.clinfo_reader import OWN_HEADING, labels
 from clrepro.machine.facts import spelled
 from clrepro.machine.privacy import scrub
+from clrepro.machine.tools import output_of
 
 CLINFO_SECONDS = 30.0
 

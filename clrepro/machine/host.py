@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from clrepro.machine.children import output_of
 from clrepro.machine.switches import DRIVER_SWITCHES
+from clrepro.machine.tools import output_of
 
 _DRIVER_PACKAGE = re.compile(
     r"opencl(?!.*(headers|doc|-dev))|ocl-icd(?!.*-dev)|pocl|oclgrind|^amdgpu|^rocm-(core|ocl)|^hsa-rocr$|^comgr$"

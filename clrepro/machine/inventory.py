@@ -17,11 +17,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clrepro.machine.children import child
 from clrepro.machine.drivers import embedded_library
 from clrepro.machine.host import host_record
 from clrepro.machine.privacy import scrub
 from clrepro.machine.registered import registered_libraries
+from clrepro.processes import python_command, running
 
 LOAD_SECONDS = 15.0  # waking several sleeping GPUs is slow
 QUERY_SECONDS = 3.0
@@ -101,8 +101,9 @@ def _asking(probes: list[_Probe]) -> Iterator[None]:
             job.write_text(json.dumps(wanted | limits))
         groups = [jobs] if sys.platform == "linux" else [[job] for job in jobs]
         with ExitStack() as stack:
-            command = [sys.executable, "-P", "-m", "clrepro.machine.probe"]
-            processes = [stack.enter_context(child([*command, *map(str, group)], env)) for group in groups]
+            commands = (python_command("clrepro.machine.probe", *map(str, group)) for group in groups)
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            processes = [stack.enter_context(running(command, env=env, **quiet)) for command in commands]
             yield
             # Probes time themselves. This limit is for one that is stuck too deep to end.
             deadline = time.monotonic() + 30 + 2 * LOAD_SECONDS

@@ -1,7 +1,7 @@
 """The child process of the inventory: asks drivers every query, and notes each before asking it.
 
-Run as `python -m clrepro.machine.probe JOB.json...`. A job names one driver library, or none for whatever
-the loader offers. Its notes go to JOB.notes, a JSON list a line, so that they outlive a crash.
+Its arguments are job files. A job names one driver library, or none for whatever the loader
+offers. Its notes go to JOB.notes, a JSON list a line, so that they outlive a crash.
 """
 
 import ctypes
@@ -10,7 +10,6 @@ import importlib.machinery
 import importlib.util
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,11 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from clrepro.processes import serve_parent
+
 # What tells one device from another comes first, in case the driver gives out half way.
 _FIRST = ("NAME", "VENDOR", "VERSION", "DRIVER_VERSION", "TYPE", "BOARD_NAME_AMD", "EXTENSIONS")
 # Handles, and a clock reading.
 _NOT_FACTS = ("PLATFORM", "PARENT_DEVICE", "REFERENCE_COUNT", "PROFILING_TIMER_OFFSET_AMD")
-_PR_SET_PDEATHSIG = 1
 
 
 class _Questioner:
@@ -46,8 +46,11 @@ class _Questioner:
         return question()
 
 
-def main(job_files: list[Path]) -> None:
-    _die_with_parent()
+def main(*arguments: str) -> None:
+    job_files = [Path(argument) for argument in arguments]
+    serve_parent()
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog for a crash or a missing DLL
     try:
         cl = _pyopencl_core()
     except ImportError as error:
@@ -61,28 +64,24 @@ def main(job_files: list[Path]) -> None:
         children = {}
         for job_file in job_files:
             if (child := os.fork()) == 0:
-                _die_with_parent()
+                serve_parent()
                 _run(cl, job_file)
             children[child] = job_file
         for child, job_file in children.items():
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
             job_file.with_suffix(".status").write_text(str(status))
-
-
-def _die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    elif sys.platform == "win32":
-        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog for a crash or a missing DLL
+        os._exit(0)  # taking the interpreter down in order is time for nothing
 
 
 def _pyopencl_core() -> Any:
     """pyopencl's extension alone: the package around it doubles the time, and adds the embedded PoCL."""
     package = importlib.util.find_spec("pyopencl")
-    folders = package.submodule_search_locations if package else None
-    core = importlib.machinery.PathFinder.find_spec("pyopencl._cl", folders or [])
-    if sys.platform != "linux" or core is None or core.loader is None:
-        return importlib.import_module("pyopencl._cl")
+    folders = (package and package.submodule_search_locations) or []
+    core = importlib.machinery.PathFinder.find_spec("pyopencl._cl", folders)
+    if core is None or core.loader is None:
+        raise ImportError("it is not installed")
+    if sys.platform == "win32" and (bundled := Path(f"{folders[0]}.libs")).is_dir():
+        os.add_dll_directory(str(bundled))
     module = importlib.util.module_from_spec(core)
     core.loader.exec_module(module)
     return module
@@ -155,6 +154,8 @@ def _ask_all(
             value = bytes(error.object).decode(errors="replace")
         except (cl.Error, TypeError, ValueError, MemoryError):  # not a query of this driver's
             continue
+        if name.endswith("_CAPABILITIES") and isinstance(value, int):
+            value &= 0xFFFFFFFF  # PoCL writes only half of one of these, and the rest is stack litter
         if value is not None:
             questioner.note("answer", place, _plain(value))
 
@@ -204,8 +205,3 @@ def _describe_loader(questioner: _Questioner, no_drivers: Path) -> None:
             text = ctypes.create_string_buffer(256)
             if describe(query, ctypes.c_size_t(len(text)), text, None) == 0:
                 questioner.note("loader", key, text.value.decode(errors="replace"))
-
-
-if __name__ == "__main__":
-    main([Path(argument) for argument in sys.argv[1:]])
-    os._exit(0)

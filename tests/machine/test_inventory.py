@@ -45,6 +45,7 @@ def test_installed_given_and_embedded_drivers_are_told_apart(install, monkeypatc
 
     assert drivers_in(record) == [("installed", "3.1+debian"), ("option", "7.1"), ("embedded", "3.0-rc2")]
     assert len(record["platforms"][0]["devices"][0]["info"]) > 90
+    assert record["platforms"][0]["devices"][0]["info"]["CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES"] == 0
     missing, not_a_driver = record["problems"]
     assert missing["library"] == "libnot-there.so"
     assert "No such file" in missing["message"]
