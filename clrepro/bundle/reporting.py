@@ -7,14 +7,14 @@ from typing import IO
 from clrepro import limits
 from clrepro.bundle import names
 from clrepro.bundle.opening import Bundle
+from clrepro.bundle.provenance import provenance_of
 from clrepro.report.ticket import Ticket
 from clrepro.run.replay import Result
 
 
 def ticket_of(bundle: Bundle, name: str, results: list[Result], clinfos: Mapping[str, str]) -> Ticket:
-    return Ticket(
-        bundle.spec, name, bundle.spec.id, sorted(results, key=lambda r: r.get("date", "")), clinfos
-    )
+    spec, by_date = bundle.spec, sorted(results, key=lambda result: result.get("date", ""))
+    return Ticket(spec, name, spec.id, by_date, clinfos, partial(provenance_of, spec.files))
 
 
 def stored_clinfos(bundle: Bundle) -> dict[str, str]:

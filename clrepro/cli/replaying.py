@@ -9,7 +9,8 @@ import typer
 
 from clrepro.cli.common import say, warn
 from clrepro.plan.check import Spec
-from clrepro.report.outcome import rate, results_table, what_happened, where
+from clrepro.report.history import history
+from clrepro.report.outcome import rate, results_table, sanitizer_lines, what_happened, where
 from clrepro.run.options import Options
 from clrepro.run.replay import Result, replay
 from clrepro.spec.problems import listed
@@ -30,7 +31,9 @@ def replay_aloud(spec: Spec, options: Options, as_json: bool = False) -> list[Re
         results.append(result)
         show_result(result, as_json)
     if len(results) > 1 and not as_json:
-        say("", *table_lines(results, spec))
+        say("", *table_lines(results, spec), *map(one_line, history(results)))
+    if options.sanitize and not as_json:
+        say("", *map(one_line, sanitizer_lines(results[0]["sanitizer"])))
     return results
 
 

@@ -4,12 +4,16 @@ from clrepro import limits
 from clrepro.binaries.identify import identify
 from clrepro.bundle.opening import Bundle
 from clrepro.bundle.provenance import provenance_of
+from clrepro.bundle.reporting import stored_clinfos
 from clrepro.cli.common import Input, loaded, say
 from clrepro.cli.replaying import table_lines
+from clrepro.machine.clinfo_reader import parse_clinfo
 from clrepro.machine.selector import describe
 from clrepro.plan.check import Spec
 from clrepro.plan.lower import all_steps
-from clrepro.spec.files import inside_path, read
+from clrepro.report.history import history
+from clrepro.report.programs import binary_paths
+from clrepro.spec.files import read
 from clrepro.spec.problems import listed
 from clrepro.terminal import one_line
 
@@ -50,23 +54,15 @@ def _sections(bundle: Bundle) -> dict[str, list[str]]:
     names = bundle.archive.names if bundle.archive else list(spec.paths)
     listing = [f"{one_line(name)} ({limits.size_text(files.size(name) or 0)})" for name in names[:200]]
     return {
-        "Binaries": [line for path in _binary_paths(spec) for line in _binary(spec, path)],
+        "Binaries": [line for path in binary_paths(spec) for line in _binary(spec, path)],
         "Files": listing + [f"and {len(names) - 200} more"] * (len(names) > 200),
         "Results": table_lines(bundle.results, spec) if bundle.results else [],
+        "Driver versions": [one_line(line) for line in history(bundle.results)],
+        **{
+            one_line(f"Devices in {name}"): [one_line(str(each)) for each in parse_clinfo(text, name).devices]
+            for name, text in stored_clinfos(bundle).items()
+        },
     }
-
-
-def _binary_paths(spec: Spec) -> list[str]:
-    typed = [path for plan in spec.plans.values() for _, path in plan.binaries]
-    for program in (
-        each for document in spec.runs.values() for each in document.get("programs", {}).values()
-    ):
-        binary = program.get("binary", [])
-        typed += [
-            *(binary.values() if isinstance(binary, dict) else listed(binary)),
-            *listed(program.get("il", [])),
-        ]
-    return list(dict.fromkeys(filter(None, map(inside_path, typed))))
 
 
 def _binary(spec: Spec, path: str) -> Iterator[str]:

@@ -20,10 +20,17 @@ def history(results: list[Result]) -> list[str]:
         if judged and result["device"] and (version := _version(result)):
             families[_family(result)][version].append(result)
     lines = []
-    for (platform, hardware, *_), by_version in families.items():
-        if story := _story([by_version[version] for version in sorted(by_version)]):
+    for (platform, hardware, *_), versions in families.items():
+        if story := _story([versions[version] for version in sorted(versions)]):
             lines.append(f"{platform} on {hardware}: {story}.")
     return lines
+
+
+def by_version(results: list[Result]) -> list[Result]:
+    """Each driver's results together, oldest version first; those with no device come last."""
+    ran = [result for result in results if result["device"]]
+    ran.sort(key=lambda result: (_family(result), _version(result) or ()))
+    return ran + [result for result in results if not result["device"]]
 
 
 def _family(result: Result) -> tuple[str, ...]:

@@ -21,7 +21,8 @@ def _block(block: blocks.Block) -> str:
         case blocks.Heading():
             return f"{'#' * block.level} {_text(block.text)}"
         case blocks.Paragraph():
-            return "\n".join(map(_text, block.text.strip().splitlines()))
+            lines = "\n".join(map(_text, block.text.strip().splitlines()))
+            return re.sub("(?m)^/", "&#47;", lines)  # GitLab obeys a line such as /close
         case blocks.Fields():
             return "\n".join(f"- **{_text(name)}:** {_text(value)}" for name, value in block.values.items())
         case blocks.Bullets():
@@ -58,7 +59,6 @@ def _step(step: blocks.NumberedStep) -> str:
 
 def _text(text: str) -> str:
     escaped = _SPECIAL.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
-    escaped = re.sub("^/(?=[a-z])", "&#47;", escaped)  # GitLab obeys a line such as /close
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 

@@ -29,8 +29,9 @@ def device_name(result: Result) -> str:
 
 
 def driver_name(result: Result) -> str:
-    device = result.get("device")
-    return f"{device['platform']} {device['driver']}" if device else ""
+    if not (device := result.get("device")):
+        return ""
+    return f"{device['platform']} {device['driver'].removeprefix(device['platform']).strip()}"
 
 
 def where(result: Result) -> str:

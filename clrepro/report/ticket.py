@@ -1,15 +1,14 @@
 """Puts a report together: the fields that vendors' forms ask for, in the order in which they are read."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from clrepro import limits
-from clrepro.binaries.identify import identify
 from clrepro.machine.clinfo_reader import parse_clinfo
-from clrepro.machine.facts import host_facts
+from clrepro.machine.facts import host_facts, listing_of
 from clrepro.machine.switches import DRIVER_SWITCHES
+from clrepro.opencl.constants import error_name
 from clrepro.plan import ops
 from clrepro.plan.check import Spec
 from clrepro.plan.programs import NoBinary
@@ -28,15 +27,13 @@ from clrepro.report.blocks import (
     counted,
     shortened,
 )
-from clrepro.report.history import history
+from clrepro.report.history import by_version, history
 from clrepro.report.outcome import Result
 from clrepro.report.outline import Outline, outline
+from clrepro.report.programs import programs
 from clrepro.report.queues import picture
 from clrepro.report.words import Narrator, expectation
-from clrepro.spec.files import inside_path, read
 from clrepro.spec.problems import Document, listed
-
-_MOST_SOURCES, _MOST_BINARIES = 3, 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,7 @@ class Ticket:
     bundle: str
     results: list[Result] = field(default_factory=list)
     clinfos: Mapping[str, str] = field(default_factory=dict)  # the text of each customer's clinfo, by name
+    provenance: Callable[[str], str | None] = lambda _: None  # what made the binary at a path
 
 
 def report(ticket: Ticket) -> list[Block]:
@@ -82,7 +80,7 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Bullets([shortened(note, 600) for note in lead.get("notes", [])] if lead else [])
     if results:
         yield Heading("Results")
-        yield outcome.results_table(results, spec.variants, spec.controls)
+        yield outcome.results_table(by_version(results), spec.variants, spec.controls)
         yield outcome.remarks(results, spec.controls)
     yield Heading("Steps to reproduce")
     yield Command(_command(ticket, lead))
@@ -97,8 +95,7 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Heading("Bounds and races")
     yield from outcome.bounds_check(results)
     yield Heading("Programs")
-    yield Bullets(list(_binaries(spec)))
-    yield from _sources(spec)
+    yield from programs(spec, ticket.provenance)
     yield Heading("Environment")
     yield Fields(_environment(lead) if lead and lead["device"] else {})
     for name, text in ticket.clinfos.items():
@@ -137,11 +134,13 @@ def _outcome_fields(
     place = f"in step {'.'.join(map(str, steps.failing.number))}" if steps.failing else ""
     if isinstance(steps.failing_op, ops.Check | ops.CheckText | ops.CheckNumber):
         expected = f"{expectation(steps.failing_op)}, {place}."
+    elif isinstance(call := steps.failing_op, ops.Call):
+        expected = f"{call.function} returns {' or '.join(map(error_name, call.accept))}, {place}."
     elif "stdout" in document.get("expected", {}):
         expected += f" The kernels print {shortened(repr(document['expected']['stdout']), 400)}."
     fields = {"Expected": expected}
     if lead and failure:
-        named = f" ({failure['step']})" if steps.failing and steps.failing.step.names else ""
+        named = f" ({str(failure.get('step')).replace('#', 'in the spec, step ')})"
         rounds = "".join(f", round {each}" for each in failure.get("rounds", []))
         fields["Observed"] = f"{outcome.what_happened(failure)}{f', {place}{named}{rounds}' * bool(place)}."
     if "observed" in document and not (lead and lead["verdict"] == "reproduced"):
@@ -221,34 +220,6 @@ def _changes(patch: Document, prefix: str) -> Iterator[str]:
             yield f"without {prefix}{key}" if value is None else f"{prefix}{key} = {_settings(value)}"
 
 
-def _binaries(spec: Spec) -> Iterator[str]:
-    paths: dict[str, None] = {}
-    for program in (
-        each for document in spec.runs.values() for each in document.get("programs", {}).values()
-    ):
-        binary = program.get("binary")
-        named = [*(binary.values() if isinstance(binary, dict) else [binary]), program.get("il")]
-        paths |= dict.fromkeys(path for typed in named if typed and (path := inside_path(typed)))
-    for path in list(paths)[:_MOST_BINARIES]:
-        binary = identify(read(spec.files, path))
-        size = limits.size_text(spec.files.size(path) or 0)
-        yield shortened("; ".join([f"{path} ({size}): {binary.summary()}", *binary.details()[:8]]), 800)
-
-
-def _sources(spec: Spec) -> Iterator[Block]:
-    programs = [
-        (name, each)
-        for name, each in spec.document.get("programs", {}).items()
-        if {"code", "source"} & each.keys()
-    ]
-    for name, program in programs[:_MOST_SOURCES]:
-        path = inside_path(program.get("source", ""))
-        text = program["code"] if "code" in program else read(spec.files, path or "").decode(errors="replace")
-        yield outcome.excerpt(
-            f"Source of {name}" if "code" in program else f"Source of {name}, {path}", text, True
-        )
-
-
 def _environment(lead: Result) -> dict[str, str]:
     device = lead["device"]
     fields = {
@@ -259,12 +230,10 @@ def _environment(lead: Result) -> dict[str, str]:
         "Driver library": lead.get("driver", {}).get("library"),
     }
     machine = lead.get("machine", {})
-    others = (
-        d.get("info", {}).get("CL_DEVICE_NAME")
-        for p in machine.get("platforms", [])
-        for d in p.get("devices", [])
-    )
-    fields["All devices"] = "; ".join(str(name) for name in others if name)
+    installed = [
+        each for each in machine.get("platforms", []) if each.get("origin", "installed") == "installed"
+    ]
+    fields["Installed devices"] = "; ".join(map(str, listing_of({"platforms": installed}).devices))
     fields |= {name[0].upper() + name[1:]: v for name, v in host_facts(machine | {"packages": {}}).items()}
     fields["Driver packages"] = ", ".join(map(" ".join, machine.get("packages", {}).items()))
     return {name: shortened(value, 1500) for name, value in fields.items() if value}

@@ -38,7 +38,7 @@ def test_the_steps_of_the_hang_are_told_in_words_and_the_stuck_one_is_marked():
     ):
         assert line in text.splitlines()
     assert re.findall(r"(?m)^(\d+)\..*IT FAILS HERE", text) == ["10"]
-    assert re.search(r"gfx902\.co .*AMD.* for gfx902", text)
+    assert re.search(r"gfx902\.co: AMD.* for gfx902", text)
     assert "Hawaii [AMD Radeon R9 200 Series]" in text
     assert not re.search(r"(?m)^ |\t", text)
 

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from clrepro.bundle.machines import described_by
+from clrepro.errors import InputError
+from tests.doubles import simulated_amd
+from tests.drivers import BUNDLES
+from tests.machine.samples import VEGA, amd_clinfo
+
+
+def test_simulated_hbcc_changes_the_outcome_and_nothing_that_a_query_shows(clrepro, tmp_path):
+    for name, faults in (("off", []), ("on", ["hbcc"])):
+        amd = simulated_amd(faults=faults)
+        env = amd.loader_env | {"POCL_MEMORY_LIMIT": "1"}  # or PoCL's memory size follows what is free
+        ran = clrepro("replay", BUNDLES / "amd-hbcc-binary", "--json", "--confirm-setup", env=env)
+        amd.assert_ran(ran.result)
+        (tmp_path / f"{name}.json").write_text(ran.stdout, "utf-16")
+    said = clrepro("diff", tmp_path / "off.json", tmp_path / "on.json").stdout
+    assert "  verdict\n    A: passed\n    B: reproduced\n" in said
+    assert "Nothing differs between the machines." in said
+
+    (tmp_path / "machine.json").write_text(clrepro("devices", "--json", env=env).stdout)
+    clrepro("pack", BUNDLES / "amd-hbcc-binary", "-o", tmp_path / "bug.zip", env=env)
+    assert "Nothing differs." in clrepro("diff", tmp_path / "bug.zip", tmp_path / "machine.json").stdout
+
+    (tmp_path / "sent.txt").write_text(amd_clinfo(VEGA))
+    across = clrepro("diff", tmp_path / "sent.txt", tmp_path / "bug.zip").stdout
+    assert "\n  CL_DRIVER_VERSION\n    A: 2906.10 (PAL,HSAIL)\n    B: 3004.7 (simulated)" in across
+    assert "board:   Radeon RX Vega" in clrepro("devices", env=env).stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("Dear support,", "no clinfo output"),
+        ('{"platforms": [', "no sound JSON"),
+        (json.dumps({"platforms": [{"info": {"CL_PLATFORM_NAME": {}}}]}), "CL_PLATFORM_NAME"),
+        (json.dumps({"platforms": [{"CL_PLATFORM_NAME": "x"}], "devices": []}), "use its plain output"),
+        (json.dumps({"clrepro": 1}), "no clrepro result"),
+    ],
+)
+def test_a_file_that_describes_no_machine_is_refused(tmp_path, content, cause):
+    (tmp_path / "a").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        described_by(tmp_path / "a")

@@ -1,0 +1,95 @@
+"""The HTML page, as headless Chromium lays it out."""
+
+import html
+import json
+import re
+import subprocess
+
+import pytest
+
+from clrepro.terminal import one_line
+from tests.drivers import need_program
+from tests.report.tickets import HOSTILE, bundled, hostile_report, long_spec, result, written
+
+# The pages allow no script of their own, so one that frames them does the looking.
+LOOKER = """<body><script>
+onload = () => {
+  const seen = {};
+  for (const frame of document.querySelectorAll("iframe")) {
+    const page = frame.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
+    const colour = (element, property) => frame.contentWindow.getComputedStyle(element)[property];
+    seen[frame.name] = {
+      title: page.querySelector("h1").innerText,
+      tags: [...new Set(all("body *").map((element) => element.localName))],
+      links: all("a").map((link) => link.href),
+      fetched: frame.contentWindow.performance.getEntriesByType("resource").length,
+      sideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+      height: page.documentElement.scrollHeight,
+      lanes: all(".lane-name").map((name) => name.textContent),
+      arrows: all(".event").filter((arrow) => arrow.getTotalLength() > 0).length,
+      failing: all("svg .failing")
+        .map((box) => [box.querySelector("text").textContent, colour(box.firstElementChild, "fill")]),
+      spilling: all(".command text")
+        .filter((text) => text.getBBox().width > 190).map((text) => text.textContent),
+      wrong: all("#wrong-values .wrong").filter((cell) => cell.offsetWidth > 4).map((cell) => cell.title),
+    };
+  }
+  document.body.textContent = JSON.stringify(seen);
+};
+</script>"""
+RED = "rgb(196, 34, 26)"
+
+
+def pages():
+    hang = {"symptom": "hang", "step": "drain", "call": "clFinish", "stack": ["amdocl64.dll+0x1f"]}
+    mismatch = {"type": "int", "total": 1000, "differing": 5, "first": [], "map": [0] * 254 + [2, 3]}
+    wrong = {"symptom": "wrong-result", "step": "#2", "call": "clEnqueueReadBuffer", "mismatch": mismatch}
+    crash = {"symptom": "crash", "step": "#5000", "call": "clEnqueueNDRangeKernel"}
+    return {
+        "hang": written(
+            bundled("amd-four-queue-hang"), result("reproduced", name="gfx902", failure=hang), format="html"
+        ),
+        "wrong": written(bundled("mirror-local"), result("reproduced", failure=wrong), format="html"),
+        "long": written(long_spec(10_000), result("reproduced", failure=crash), format="html"),
+        "hostile": hostile_report("html"),
+    }
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    chromium, folder, frames = need_program("chromium"), tmp_path_factory.mktemp("pages"), ""
+    for name, page in pages().items():
+        (folder / f"{name}.html").write_text(page, "utf-8")
+        frames += f'<iframe name="{name}" src="{name}.html" width="1100" height="800"></iframe>'
+    (folder / "looker.html").write_text(LOOKER + frames)
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", "--dump-dom"]
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = [
+        chromium,
+        *options,
+        *offline,
+        f"--user-data-dir={folder}/profile",
+        (folder / "looker.html").as_uri(),
+    ]
+    dom = subprocess.run(command, capture_output=True, check=True, encoding="utf-8", timeout=300).stdout
+    return json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
+
+
+def test_pages_show_what_failed_and_keep_foreign_text_as_text(seen):
+    """One test, so that xdist starts the browser once."""
+    for page in seen.values():
+        assert (page["fetched"], page["sideways"], page["spilling"]) == (0, False, [])
+        assert not {"script", "img", "b", "iframe"} & set(page["tags"])
+
+    assert seen["hang"]["lanes"] == ["q0", "q1", "q2", "q3"]
+    assert seen["hang"]["failing"] == [["clFinish", RED]]
+
+    assert seen["wrong"]["failing"] == [["clEnqueueReadBuffer", RED]]
+    assert seen["wrong"]["wrong"] == ["993 to 996: 2 wrong", "997 to 999: 3 wrong"]
+
+    assert seen["long"]["failing"] == [["clEnqueueNDRangeKernel", RED]]
+    assert seen["long"]["arrows"] > 15
+    assert seen["long"]["height"] < 5000
+
+    assert seen["hostile"]["title"] == one_line(HOSTILE)
+    assert seen["hostile"]["links"] == []
