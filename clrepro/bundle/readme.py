@@ -25,6 +25,15 @@ It prints one of four verdicts:
 Replaying runs the code in this archive on your driver, as any program would, and a driver bug can freeze
 the machine. Save your work first. `clrepro show THIS-ARCHIVE.zip` looks inside and runs nothing.
 """
+_EXECUTABLES = {
+    "repro.exe": "On Windows, unpack this archive and double-click repro.exe.\n",
+    "repro": "On Linux, unpack this archive and run: chmod +x repro && ./repro\n",
+}
+_AFTER_EXECUTABLES = """\
+It needs nothing installed, tells you whether this machine has the driver bug, and ends by naming a
+file, repro-result.json. Please send that file back. A driver bug can freeze the machine, so save your
+work first. The program's source, repro.c, is here too.
+"""
 _CONTENTS = {
     "report.html": "the whole report, for a browser (also report.md and report.txt)",
     "spec.yaml": "the reproduction: device, programs, steps and expected outcome",
@@ -40,6 +49,8 @@ _CONTENTS = {
 def readme(spec: Spec, members: Collection[str]) -> str:
     title = one_line(spec.title)
     parts = [f"{title}\n{'=' * min(len(title), 100)}\n", _HOW]
+    if ways := [way for name, way in _EXECUTABLES.items() if name in members and name not in spec.paths]:
+        parts.insert(1, f"{''.join(ways)}{_AFTER_EXECUTABLES}\nWith Python instead\n-------------------")
     if setup := listed(spec.document.get("setup", [])):
         conditions = "".join(f"    - {one_line(condition)}\n" for condition in setup)
         parts.append(f"The bug needs these conditions. If they hold, add --confirm-setup.\n\n{conditions}")

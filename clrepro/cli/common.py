@@ -4,11 +4,12 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from clrepro.bundle.opening import Bundle, opened
+from clrepro.errors import InputError, suggestion
 from clrepro.terminal import one_line, printable
 
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A spec file, its folder, or an archive.")]
@@ -23,6 +24,9 @@ Drivers = Annotated[
         "--driver", metavar="PATH", help="An .icd file, a driver library or `embedded`. Repeatable."
     ),
 ]
+Driver = Annotated[
+    str | None, typer.Option("--driver", metavar="PATH", help="An .icd file, a driver library or `embedded`.")
+]
 AllowEnv = Annotated[
     list[str] | None,
     typer.Option("--allow-env", metavar="NAME", help="Let the spec set this variable too. Repeatable."),
@@ -33,9 +37,22 @@ AllowSource = Annotated[
 ConfirmSetup = Annotated[
     bool, typer.Option("--confirm-setup", help="The conditions under `setup` hold here.")
 ]
+Executables = Annotated[
+    list[str] | None,
+    typer.Option("--exe", metavar="linux|windows", help="Build one self-contained executable. Repeatable."),
+]
 Label = Annotated[
     str | None, typer.Option("--label", metavar="TEXT", help="The driver's name as people know it.")
 ]
+
+
+def targets(systems: Iterable[str] | None) -> list[Literal["linux", "windows"]]:
+    """What --exe asks for."""
+    known: list[Literal["linux", "windows"]] = ["linux", "windows"]
+    asked = [system.lower() for system in systems or ()]
+    for system in set(asked) - set(known):
+        raise InputError(f"--exe cannot build for '{system}'{suggestion(system, known)}")
+    return [system for system in known if system in asked]
 
 
 def say(*lines: str) -> None:

@@ -8,6 +8,7 @@ from clrepro.bundle.results import read_results
 from clrepro.bundle.writing import add_results
 from clrepro.cli.common import ArchivePath, say
 from clrepro.errors import InputError
+from clrepro.export.returned import judged_in_full
 
 
 def command(
@@ -34,6 +35,6 @@ def command(
                     f"{source} is of another bundle id ({other[:12]}, not {bundle.spec.id[:12]}): "
                     "it ran a different spec, so nothing was merged"
                 )
-            results += found
+            results += [judged_in_full(bundle.spec, result, str(source)) for result in found]
     added = add_results(archive, results)
     say(f"Added {added} result(s) to {archive}; {len(results) - added} were there already.")

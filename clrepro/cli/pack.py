@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from clrepro.bundle import evidence
-from clrepro.bundle.writing import pack
+from clrepro.bundle.writing import Member, pack
 from clrepro.cli import common
 from clrepro.cli.replaying import replay_aloud, setup_answer
 from clrepro.errors import InputError
@@ -27,6 +27,7 @@ def command(
         list[Path] | None,
         typer.Option("--attach", metavar="FILE", help="A further file, as it is. Repeatable."),
     ] = None,
+    systems: common.Executables = None,
     device: common.Device = None,
     drivers: common.Drivers = None,
     label: common.Label = None,
@@ -37,6 +38,12 @@ def command(
         raise InputError("--device, --driver, --label and --confirm-setup go with --replay")
     with common.loaded(source) as bundle:
         extras = evidence.attachments(attached or ()) | evidence.clinfo_texts(clinfos or ())
+        if targets := common.targets(systems):
+            from clrepro.export.build import archive_members
+            from clrepro.export.program import translate
+
+            exported = archive_members(translate(bundle.spec), targets)
+            extras |= {name: Member.of(content) for name, content in exported.items()}
         results = []
         if with_replay:
             options = Options(

@@ -1,0 +1,56 @@
+"""Lowers a run for every kind of device name that its binaries tell apart, so that C only looks one up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+from clrepro.binaries.binary import spell_feature
+from clrepro.binaries.identify import identify
+from clrepro.plan.check import Run, Spec
+from clrepro.plan.ops import Plan
+from clrepro.plan.programs import NoBinary
+from clrepro.spec.files import inside_path, read
+
+# The program puts the real name in its place.
+ANY_DEVICE = "\x01"
+
+
+@dataclass(frozen=True)
+class Choice:
+    device: str | None  # None fits every device
+    features: tuple[str, ...] | None  # None asks for the whole name
+    plan: Plan | None
+    refusal: str | None  # with a plan too, --allow-source overrides it
+
+
+def choices(spec: Spec, run: Run) -> list[Choice]:
+    """The first that fits a device applies, and the last fits all."""
+    found = [_choice(spec, run, device, features) for device, features in _kinds_of_name(spec, run)]
+    return [*found, _choice(spec, run, None, None)]
+
+
+def _kinds_of_name(spec: Spec, run: Run) -> Iterator[tuple[str, tuple[str, ...] | None]]:
+    pinned: dict[str, dict[str, None]] = {}  # each key, and the features that its binaries' headers fix
+    for program in spec.runs[run].get("programs", {}).values():
+        for key, path in program["binary"].items() if isinstance(program.get("binary"), dict) else ():
+            header = identify(read(spec.files, inside_path(path) or path))
+            pinned.setdefault(key.strip(), {}).update(dict.fromkeys(header.features))
+    yield from ((key, None) for key in pinned if key.endswith(("+", "-")))
+    for key, features in pinned.items():
+        states = product(
+            *([f":{spell_feature(name, on)}" for on in (True, False)] + [""] for name in features)
+        )
+        yield from (
+            (key, claimed) for claimed in sorted((tuple(filter(None, s)) for s in states), key=len)[::-1]
+        )
+
+
+def _choice(spec: Spec, run: Run, device: str | None, features: tuple[str, ...] | None) -> Choice:
+    name = ANY_DEVICE if device is None else device + "".join(features or ())
+    try:
+        return Choice(device, features, spec.plan_for(run, name), None)
+    except NoBinary as refusal:
+        try:
+            return Choice(device, features, spec.plan_for(run, name, allow_source=True), str(refusal))
+        except NoBinary:
+            return Choice(device, features, None, str(refusal))

@@ -1,0 +1,169 @@
+"""A spec as the files of a C program: repro.c, its header, and what it reads."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from clrepro.errors import InputError
+from clrepro.export import c_text
+from clrepro.export.c_text import Identifiers, comment, indented, string
+from clrepro.export.choices import choices
+from clrepro.export.functions import Remarks, run_function
+from clrepro.export.header import header
+from clrepro.export.tables import run_entry
+from clrepro.export.values import MadeFiles
+from clrepro.plan.check import Run, Spec
+from clrepro.plan.ops import walk
+from clrepro.plan.references import run_order, sources
+from clrepro.spec import yaml_text
+from clrepro.version import __version__
+
+SOURCE, HEADER = "repro.c", "repro.h"
+EXECUTABLES = {"linux": "repro", "windows": "repro.exe"}
+OWN_NAMES = (SOURCE, HEADER, *EXECUTABLES.values())
+_NAME_BYTES = 60_000  # of one step's names; the watchdog's shared memory has room for no more
+
+_HOW_TO_BUILD = """Build:  cc -std=c99 -g repro.c -o repro -lOpenCL -lm
+   or:  cl repro.c OpenCL.lib
+With -DREPRO_LOAD_OPENCL (and -ldl) instead of the library, it loads OpenCL when it runs.
+
+Run:    ./repro                  a watchdog, then the verdict and a result file
+        gdb --args ./repro --in-process
+Exits with 0 passed, 1 reproduced, 3 failed differently, 125 skipped."""
+
+
+@dataclass(frozen=True)
+class Program:
+    spec: Spec
+    source: str
+    folder: str  # of the files: empty, unless one of the spec's has a name that export needs
+    made: dict[str, bytes]  # the files that the spec does not have
+
+    @property
+    def paths(self) -> list[str]:
+        """All the files that it reads, in the order of its table."""
+        return [*self.spec.paths, *self.made]
+
+    def content(self, path: str) -> Iterator[bytes]:
+        return _content(self.spec, self.made, path)
+
+    def texts(self) -> dict[str, bytes]:
+        return {SOURCE: self.source.encode("ascii"), HEADER: header().encode("ascii")}
+
+
+def _content(spec: Spec, made: dict[str, bytes], path: str) -> Iterator[bytes]:
+    if path in made:
+        yield made[path]
+    else:
+        with spec.files.open(path) as stream:
+            yield from iter(partial(stream.read, 1 << 20), b"")
+
+
+def translate(spec: Spec) -> Program:
+    _refuse_long_names(spec)
+    files, names = MadeFiles([*spec.paths, *OWN_NAMES]), Identifiers("variant_")
+    functions: dict[Run, list[str]] = {}
+    entries: dict[Run, list[str]] = {}
+    wanted = [sources(plan) for plan in spec.plans.values()]
+    for run in spec.runs:
+        name = "main_run" if run is None else names.of(run, "run")
+        own_choices = choices(spec, run)
+        plans = list({each.plan.binaries: each.plan for each in own_choices if each.plan}.values())
+        recorded = {key for each in wanted if run is not None for key in each.get(run, ())}
+        functions[run] = _introduction(spec, run) + run_function(
+            name, run, plans, recorded, files, _remarks(spec, run)
+        )
+        entries[run] = run_entry(spec, run, name, own_choices, plans)
+    folder = "files" if any(path.partition("/")[0].casefold() in OWN_NAMES for path in spec.paths) else ""
+    lines = [
+        *comment("\n\n".join(_about(spec))),
+        f'#include "{HEADER}"',
+        "",
+        *(line for function in functions.values() for line in function),
+        "static const repro_run repro_runs[] = {",
+        *indented(line for run in run_order(spec.plans) for line in entries[run]),
+        "};",
+        "",
+        *_ending(spec, folder, files.contents),
+    ]
+    source = "".join(f"{part}\n" for line in lines for part in c_text.wrapped(line))
+    return Program(spec, source, folder, files.contents)
+
+
+def _refuse_long_names(spec: Spec) -> None:
+    for plan in spec.plans.values():
+        if any(sum(4 * len(name) + 1 for name in step.names) > _NAME_BYTES for step, _ in walk(plan.steps)):
+            raise InputError(
+                f"a step's id, with those around it, is past export's limit of {_NAME_BYTES // 4} letters"
+            )
+
+
+def _about(spec: Spec) -> Iterator[str]:
+    document = spec.document
+    yield spec.title
+    yield from filter(None, [document.get("description", "").strip(), "\n".join(document.get("links", []))])
+    yield _HOW_TO_BUILD
+    yield f"Exported by clrepro {__version__}. {HEADER} explains STEP, CALL and MAKE."
+
+
+def _introduction(spec: Spec, run: Run) -> list[str]:
+    if run is None:
+        return []
+    return comment(
+        f"The variant '{run}'" + (", a control: it ought to pass." if run in spec.controls else ".")
+    )
+
+
+def _remarks(spec: Spec, run: Run) -> Remarks:
+    """The spec's own comments, above or after each step. A variant's steps may lie anywhere in the file."""
+    if run is not None or b"#" not in spec.draft.content:
+        return {}
+    text = yaml_text.decode(spec.draft.content)
+    lines, remarks, seen = text.splitlines(), {}, set()
+    places = list(dict.fromkeys(step.where for step, _ in walk(spec.plans[run].steps)))
+    found = yaml_text.positions(text, places)
+    for where in places:
+        line, column = found.get((where, True)) or found.get((where, False)) or (0, 0)
+        if 0 < line <= len(lines) and line not in seen:
+            seen.add(line)
+            said = re.findall(r"""^[^"'#]*\s#\s+(.*)""", lines[line - 1])
+            # One that is indented further belongs to something else, such as inline code.
+            while line > 1 and (above := re.fullmatch(rf" {{0,{column - 1}}}#(?: (.*))?", lines[line - 2])):
+                said.insert(0, above[1] or "")
+                line -= 1
+            remarks[where] = "\n".join(said)
+    return remarks
+
+
+def _ending(spec: Spec, folder: str, made: dict[str, bytes]) -> list[str]:
+    table = []
+    for path in (*spec.paths, *made):
+        size = checksum = 0
+        for piece in _content(spec, made, path):
+            size, checksum = size + len(piece), zlib.crc32(piece, checksum)
+        table.append(f"{{{string(path)}, {size}, {checksum:#010x}}},")
+    members = [
+        f".title = {string(spec.title)},",
+        f'.bundle = "{spec.id}",',
+        f'.version = "{__version__}",',
+        f'.folder = "{folder or "."}",',
+        ".files = repro_files,",
+        ".runs = repro_runs,",
+        f".run_count = {len(spec.runs)},",
+    ]
+    body = ["static const repro_spec spec = {", *indented(members), "};"]
+    return [
+        "static const repro_packed_file repro_files[] = {",
+        *indented([*table, "{0},"]),
+        "};",
+        "",
+        "int main(int argc, char **argv)",
+        "{",
+        *indented([*body, "return repro_main(argc, argv, &spec, REPRO_SOURCE_PATH);"]),
+        "}",
+        "",
+        "#define REPRO_IMPLEMENTATION",
+        f'#include "{HEADER}"',
+    ]

@@ -1,0 +1,149 @@
+/* ---- Comparison: any NaN equals any NaN, the two zeros differ, and padding is ignored ---- */
+
+enum { REPRO_SHOWN = 8, REPRO_MAP_CELLS = 256 };
+
+typedef struct {
+    uint64_t index, lane, expected, actual; /* the last two are bits */
+} repro_difference;
+
+typedef struct {
+    char type[16];
+    uint64_t total, differing, shown, map[REPRO_MAP_CELLS];
+    repro_difference first[REPRO_SHOWN];
+} repro_mismatch;
+
+static double repro_value(uint64_t bits, repro_type type)
+{
+    uint64_t sign = UINT64_C(1) << (8 * type.scalar_size - 1);
+    float single;
+    double value;
+    if (type.kind != 'f')
+        return type.kind == 'u' ? (double)bits : (double)(int64_t)((bits ^ sign) - sign);
+    if (type.scalar_size == 8)
+        return memcpy(&value, &bits, 8), value;
+    if (type.scalar_size == 4)
+        return memcpy(&single, &bits, 4), single;
+    int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+    if (exponent == 31)
+        value = fraction ? NAN : INFINITY;
+    else
+        value = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+    return bits & sign ? -value : value;
+}
+
+/* Unsigned numbers in the order of the values, one apart for neighbours. Both zeros share one. */
+static uint64_t repro_rank(uint64_t bits, repro_type type)
+{
+    uint64_t sign = UINT64_C(1) << (8 * type.scalar_size - 1);
+    if (type.kind == 'f')
+        return bits & sign ? sign - (bits ^ sign) : sign + bits;
+    return type.kind == 'u' ? bits : bits ^ sign;
+}
+
+static uint64_t repro_distance(uint64_t one, uint64_t other, repro_type type)
+{
+    one = repro_rank(one, type);
+    other = repro_rank(other, type);
+    return one > other ? one - other : other - one;
+}
+
+static int repro_agree(uint64_t actual, uint64_t expected, repro_type type, const repro_tolerance *bounds)
+{
+    if (actual == expected)
+        return 1;
+    double got = repro_value(actual, type), wanted = repro_value(expected, type);
+    if (!isfinite(got) || !isfinite(wanted)) /* no bound makes a number pass for one of these */
+        return isnan(got) && isnan(wanted);
+    uint64_t distance = repro_distance(actual, expected, type);
+    double gap = type.kind == 'f' ? fabs(got - wanted) : (double)distance;
+    return (bounds->has_abs && gap <= bounds->abs) || (bounds->has_rel && gap <= bounds->rel * fabs(wanted))
+        || (bounds->has_ulp && distance <= bounds->ulp);
+}
+
+static void repro_compare_piece(repro_mismatch *found, const char *actual, const char *expected, uint64_t first,
+                                size_t count, const repro_tolerance *bounds)
+{
+    repro_type type = repro_type_named(found->type);
+    uint64_t cells = found->total < REPRO_MAP_CELLS ? found->total : REPRO_MAP_CELLS;
+    for (size_t index = 0; index < count; index++) {
+        int differs = 0;
+        for (size_t lane = 0; lane < type.lanes; lane++) {
+            size_t at = index * type.size + lane * type.scalar_size;
+            repro_difference pair = {first + index, lane, repro_load_bits(expected + at, type.scalar_size),
+                                     repro_load_bits(actual + at, type.scalar_size)};
+            if (repro_agree(pair.actual, pair.expected, type, bounds))
+                continue;
+            differs = 1;
+            if (found->shown < REPRO_SHOWN)
+                found->first[found->shown++] = pair;
+        }
+        if (differs) {
+            found->differing++;
+            found->map[(first + index) * cells / found->total]++;
+        }
+    }
+}
+
+/* Whether memory holds the data. If not, `found` summarises the differences. */
+static int repro_compare(const void *memory, const repro_data *expected, const repro_tolerance *bounds,
+                         repro_mismatch *found)
+{
+    size_t size = repro_type_named(expected->type).size;
+    char *piece = repro_resize(NULL, (expected->count < REPRO_PIECE ? expected->count : REPRO_PIECE) * size);
+    memset(found, 0, sizeof *found);
+    snprintf(found->type, sizeof found->type, "%s", expected->type);
+    found->total = expected->count;
+    for (uint64_t first = 0; first < expected->count; first += REPRO_PIECE) {
+        size_t count = expected->count - first < REPRO_PIECE ? expected->count - first : REPRO_PIECE;
+        const char *actual = (const char *)memory + first * size;
+        repro_generate(piece, expected, first, count);
+        if (memcmp(actual, piece, count * size))
+            repro_compare_piece(found, actual, piece, first, count, bounds);
+    }
+    free(piece);
+    return !found->differing;
+}
+
+/* A floating-point value gets the fewest digits that name it. */
+static char *repro_value_text(uint64_t bits, repro_type type)
+{
+    uint64_t sign = UINT64_C(1) << (8 * type.scalar_size - 1);
+    double value = repro_value(bits, type);
+    char digits[40];
+    if (type.kind != 'f')
+        return type.kind == 'u' ? repro_format("%llu", (unsigned long long)bits)
+                                : repro_format("%lld", (long long)((bits ^ sign) - sign));
+    if (!isfinite(value))
+        return repro_format(isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+    if (value == floor(value) && fabs(value) < 1e16)
+        return repro_format("%.1f", value);
+    for (int count = 1; count <= 17; count++) {
+        snprintf(digits, sizeof digits, "%.*g", count, value);
+        if (repro_float_bits(strtod(digits, NULL), type.scalar_size) == bits)
+            break;
+    }
+    return repro_format("%s", digits);
+}
+
+static void repro_json_mismatch(repro_text *json, const char *key, const repro_mismatch *found)
+{
+    repro_type type = repro_type_named(found->type);
+    int width = 2 * (int)type.scalar_size;
+    repro_json(json, key, "{\"type\": \"%s\", \"total\": %llu, \"differing\": %llu, \"first\": [", found->type,
+               (unsigned long long)found->total, (unsigned long long)found->differing);
+    for (const repro_difference *pair = found->first; pair < found->first + found->shown; pair++) {
+        int has_nan = isnan(repro_value(pair->expected, type)) || isnan(repro_value(pair->actual, type));
+        repro_json(json, NULL, "{\"index\": %llu", (unsigned long long)pair->index);
+        repro_json(json, "lane", type.lanes > 1 ? "%d" : "null", (int)pair->lane);
+        repro_json_string(json, "expected", repro_value_text(pair->expected, type));
+        repro_json_string(json, "actual", repro_value_text(pair->actual, type));
+        repro_json(json, "expected_hex", "\"0x%0*llx\"", width, (unsigned long long)pair->expected);
+        repro_json(json, "actual_hex", "\"0x%0*llx\"", width, (unsigned long long)pair->actual);
+        repro_json(json, "ulp", has_nan ? "null}" : "%llu}",
+                   (unsigned long long)repro_distance(pair->expected, pair->actual, type));
+    }
+    repro_add(json, "], \"map\": [");
+    for (uint64_t cell = 0; cell < found->total && cell < REPRO_MAP_CELLS; cell++)
+        repro_json(json, NULL, "%llu", (unsigned long long)found->map[cell]);
+    repro_add(json, "]}");
+}

@@ -1,0 +1,209 @@
+/* ---- Asking the drivers what they have. Only a worker does. ---- */
+
+enum { REPRO_MOST_PLATFORMS = 64 };
+
+static void repro_load_opencl(void)
+{
+#ifdef REPRO_LOAD_OPENCL
+    void *library = repro_load_library(REPRO_LOADER);
+#define REPRO_BIND(name, slot, major, minor) name = repro_symbol(library, #name);
+    if (library) {
+        REPRO_FUNCTIONS(REPRO_BIND)
+    }
+    if (!clGetPlatformIDs)
+        repro_give_up("this machine has no OpenCL: %s is missing. It comes with the graphics driver", REPRO_LOADER);
+#endif
+}
+
+static cl_uint repro_platforms(cl_platform_id *platforms)
+{
+    cl_uint count = 0;
+    repro_begin_wait();
+    repro_load_opencl();
+    cl_int code = clGetPlatformIDs(REPRO_MOST_PLATFORMS, platforms, &count);
+    return code ? 0 : count < REPRO_MOST_PLATFORMS ? count : REPRO_MOST_PLATFORMS;
+}
+
+static cl_uint repro_devices_of(cl_platform_id owner, cl_device_id *devices)
+{
+    cl_uint count = 0;
+    repro_begin_wait();
+    cl_int code = clGetDeviceIDs(owner, CL_DEVICE_TYPE_ALL, REPRO_MOST_DEVICES, devices, &count);
+    return code ? 0 : count < REPRO_MOST_DEVICES ? count : REPRO_MOST_DEVICES;
+}
+
+/* Asks the device, or with none the platform. The answer has no bytes where the query is refused. */
+static repro_text repro_ask(cl_platform_id owner, cl_device_id asked, cl_uint query)
+{
+    static char room[1 << 16];
+    repro_text answer = {0};
+    size_t size = 0;
+    repro_begin_wait();
+    cl_int code = asked ? clGetDeviceInfo(asked, query, sizeof room, room, &size)
+                        : clGetPlatformInfo(owner, query, sizeof room, room, &size);
+    if (code == CL_SUCCESS && size <= sizeof room)
+        repro_add_bytes(&answer, room, size);
+    return answer;
+}
+
+static const char *repro_ask_text(cl_platform_id owner, cl_device_id asked, cl_uint query)
+{
+    repro_text answer = repro_ask(owner, asked, query);
+    return answer.bytes ? repro_trim(answer.bytes) : "";
+}
+
+static uint64_t repro_ask_number(cl_device_id asked, cl_uint query)
+{
+    repro_text answer = repro_ask(NULL, asked, query);
+    return answer.size == 4 || answer.size == 8 ? repro_load_bits(answer.bytes, answer.size) : 0;
+}
+
+/* An object of an installable driver starts with that driver's table of functions. */
+static void *const *repro_dispatch_table(const void *object)
+{
+#ifdef __APPLE__
+    return (void)object, NULL;
+#else
+    return *(void *const *const *)object;
+#endif
+}
+
+static const char *repro_library_of(cl_platform_id owner)
+{
+    void *const *table = repro_dispatch_table(owner);
+    const char *file = table ? repro_file_holding(table[1]) : NULL; /* its clGetPlatformInfo */
+    return file ? file : "";
+}
+
+static char *repro_abilities_of(cl_device_id asked, uint64_t type)
+{
+    uint64_t svm = repro_ask_number(asked, CL_DEVICE_SVM_CAPABILITIES);
+    uint64_t queues = repro_ask_number(asked, CL_DEVICE_QUEUE_PROPERTIES);
+    return repro_format("%s%s%s%s%s%s%s%s%s%s%s ", type & CL_DEVICE_TYPE_GPU ? " gpu" : "",
+                        type & CL_DEVICE_TYPE_CPU ? " cpu" : "",
+                        type & CL_DEVICE_TYPE_ACCELERATOR ? " accelerator" : "",
+                        repro_ask_number(asked, CL_DEVICE_COMPILER_AVAILABLE) ? " compiler" : "",
+                        repro_ask_number(asked, CL_DEVICE_IMAGE_SUPPORT) ? " images" : "",
+                        *repro_ask_text(NULL, asked, CL_DEVICE_IL_VERSION) ? " il" : "",
+                        queues & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? " out_of_order" : "",
+                        svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER ? " svm_coarse" : "",
+                        svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER ? " svm_fine" : "",
+                        svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM ? " svm_system" : "",
+                        svm & CL_DEVICE_SVM_ATOMICS ? " svm_atomics" : "");
+}
+
+static void repro_describe_device(repro_device *found, cl_platform_id owner, cl_device_id asked)
+{
+    uint64_t type = repro_ask_number(asked, CL_DEVICE_TYPE);
+    /* Oclgrind claims every type, and is no GPU to prefer. */
+    REPRO_COPY(found->type, type & CL_DEVICE_TYPE_CPU           ? "cpu"
+                            : type & CL_DEVICE_TYPE_GPU         ? "gpu"
+                            : type & CL_DEVICE_TYPE_ACCELERATOR ? "accelerator"
+                                                                : "custom");
+    REPRO_COPY(found->platform, repro_ask_text(owner, NULL, CL_PLATFORM_NAME));
+    REPRO_COPY(found->platform_vendor, repro_ask_text(owner, NULL, CL_PLATFORM_VENDOR));
+    REPRO_COPY(found->platform_version, repro_ask_text(owner, NULL, CL_PLATFORM_VERSION));
+    REPRO_COPY(found->name, repro_ask_text(owner, asked, CL_DEVICE_NAME));
+    REPRO_COPY(found->vendor, repro_ask_text(owner, asked, CL_DEVICE_VENDOR));
+    REPRO_COPY(found->version, repro_ask_text(owner, asked, CL_DEVICE_VERSION));
+    REPRO_COPY(found->c_version, repro_ask_text(owner, asked, CL_DEVICE_OPENCL_C_VERSION));
+    REPRO_COPY(found->driver, repro_ask_text(owner, asked, CL_DRIVER_VERSION));
+    REPRO_COPY(found->library, repro_library_of(owner));
+    const char *of_device = repro_ask_text(owner, asked, CL_DEVICE_EXTENSIONS);
+    const char *of_platform = repro_ask_text(owner, NULL, CL_PLATFORM_EXTENSIONS);
+    REPRO_COPY(found->extensions, repro_format(" %s %s ", of_device, of_platform));
+    if (repro_has(found->extensions, "cl_amd_device_attribute_query")
+        || strstr(found->platform_vendor, "Advanced Micro Devices"))
+        REPRO_COPY(found->board, repro_ask_text(owner, asked, CL_DEVICE_BOARD_NAME_AMD));
+    REPRO_COPY(found->abilities, repro_abilities_of(asked, type));
+    found->work_group_size = repro_ask_number(asked, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+}
+
+static int repro_may_ask(cl_uint platform_index)
+{
+    repro_shared->asking_platform = (int)platform_index + 1;
+    return !(repro_shared->left_out >> platform_index & 1);
+}
+
+static void repro_list_devices(void)
+{
+    cl_platform_id platforms[REPRO_MOST_PLATFORMS];
+    cl_device_id devices[REPRO_MOST_DEVICES];
+    repro_device *found = repro_zeroed(sizeof *found);
+    for (cl_uint at = 0, count = repro_platforms(platforms); at < count; at++) {
+        cl_uint own = repro_may_ask(at) ? repro_devices_of(platforms[at], devices) : 0;
+        for (cl_uint index = 0; index < own; index++) {
+            memset(found, 0, sizeof *found);
+            found->platform_index = at;
+            found->index = index;
+            repro_describe_device(found, platforms[at], devices[index]);
+            repro_write_file(repro_in_scratch("answer"), "ab", found, sizeof *found);
+        }
+    }
+}
+
+/* Sets `platform` and `device` to the ones that the watcher chose. */
+static void repro_find_device(const repro_device *chosen)
+{
+    cl_platform_id platforms[REPRO_MOST_PLATFORMS];
+    cl_device_id devices[REPRO_MOST_DEVICES];
+    if (chosen->platform_index < repro_platforms(platforms)) {
+        platform = platforms[chosen->platform_index];
+        device = chosen->index < repro_devices_of(platform, devices) ? devices[chosen->index] : NULL;
+    }
+    if (!device || strncmp(chosen->name, repro_ask_text(platform, device, CL_DEVICE_NAME), REPRO_NAME_ROOM - 1)
+        || strncmp(chosen->driver, repro_ask_text(platform, device, CL_DRIVER_VERSION), REPRO_NAME_ROOM - 1))
+        repro_give_up("the device %s has gone since it was chosen", chosen->name);
+    repro_end_wait();
+}
+
+/* Every query that it answers, as in clrepro's machine record. */
+static void repro_json_answers(repro_text *json, cl_platform_id owner, cl_device_id asked)
+{
+#define REPRO_QUERY(name, answer) {#name, answer, name},
+    static const struct {
+        const char *name, *answer;
+        cl_uint number;
+    } queries[] = {REPRO_QUERIES(REPRO_QUERY)};
+    repro_json(json, "info", "{");
+    for (size_t at = 0; at < REPRO_COUNT(queries); at++) {
+        if (!strncmp(queries[at].name, "CL_PLATFORM_", 12) == (asked != NULL))
+            continue;
+        repro_text answer = repro_ask(owner, asked, queries[at].number);
+        size_t size = strstr(queries[at].answer, "long") ? 8 : 4;
+        if (answer.bytes && !strcmp(queries[at].answer, "text")) {
+            repro_json_string(json, queries[at].name, answer.bytes);
+        } else if (answer.bytes && strchr(queries[at].answer, '[')) {
+            repro_json(json, queries[at].name, "[");
+            for (size_t item = 0; item + size <= answer.size; item += size)
+                repro_json(json, NULL, "%llu", (unsigned long long)repro_load_bits(answer.bytes + item, size));
+            repro_add(json, "]");
+        } else if (answer.size == size) {
+            repro_json(json, queries[at].name, "%llu", (unsigned long long)repro_load_bits(answer.bytes, size));
+        }
+    }
+    repro_add(json, "}");
+}
+
+/* Saves after each platform, in case the next one crashes. */
+static void repro_describe_platforms(void)
+{
+    cl_platform_id platforms[REPRO_MOST_PLATFORMS];
+    cl_device_id devices[REPRO_MOST_DEVICES];
+    repro_text json = {0};
+    for (cl_uint at = 0, count = repro_platforms(platforms); at < count; at++) {
+        if (!repro_may_ask(at))
+            continue;
+        repro_json(&json, NULL, "{");
+        repro_json_private(&json, "library", repro_library_of(platforms[at]));
+        repro_json_answers(&json, platforms[at], NULL);
+        repro_json(&json, "devices", "[");
+        for (cl_uint index = 0, own = repro_devices_of(platforms[at], devices); index < own; index++) {
+            repro_json(&json, NULL, "{");
+            repro_json_answers(&json, platforms[at], devices[index]);
+            repro_add(&json, "}");
+        }
+        repro_add(&json, "]}");
+        repro_write_file(repro_in_scratch("answer"), "wb", json.bytes, json.size);
+    }
+}

@@ -1,0 +1,183 @@
+/* ---- What repro.c uses ---- */
+
+/* The selected device and its platform, and the place where calls leave their error codes. */
+static cl_platform_id platform;
+static cl_device_id device;
+static cl_int status;
+
+/* Starts a step: its place in the spec, then the names that `observed.step` may call it. */
+#define STEP(...) repro_step(REPRO_LIST(__VA_ARGS__, NULL))
+
+/* Each makes one OpenCL call under the watchdog, and is true if it succeeded. A code that was not expected
+ * ends the run. CALL is for functions that return the code, MAKE for those that leave it in `status`,
+ * MAKE_OR_NULL for those that only return NULL, and CALL_VOID for those that tell nothing. */
+#define CALL(call) repro_returned((repro_calling(#call, __LINE__), call))
+#define MAKE(object, call) repro_returned((repro_calling(#call, __LINE__), object = call, status))
+#define MAKE_OR_NULL(object, call) \
+    repro_returned((repro_calling(#call, __LINE__), (object = call) ? CL_SUCCESS : RETURNED_NULL))
+#define CALL_VOID(call) repro_returned((repro_calling(#call, __LINE__), call, CL_SUCCESS))
+#define RETURNED_NULL INT32_MIN
+
+/* CALL and MAKE for builds, which fetch the program's log after a failure. */
+#define BUILD(program, call) (repro_building(&(program)), CALL(call))
+#define LINK(program, call) (repro_building(&(program)), MAKE(program, call))
+
+/* The codes that the next call may give, where CL_SUCCESS is not the only one. */
+#define RETURNS(...) \
+    repro_accept((const cl_int[]){__VA_ARGS__}, sizeof((const cl_int[]){__VA_ARGS__}) / sizeof(cl_int))
+
+/* Which of the spec's choices of binaries suits the selected device. */
+static int repro_binaries;
+
+void repro_timeout(double seconds);               /* for each call of this step */
+void repro_note_round(int depth, uint64_t round); /* 0 once the loop is over */
+void repro_stop(void);                            /* ends the run as passed */
+
+/* Describes `count` values of an OpenCL C type, such as "float4". */
+typedef struct {
+    enum {
+        REPRO_VALUES, REPRO_FILL, REPRO_INT_RAMP, REPRO_FLOAT_RAMP, REPRO_INT_RANDOM, REPRO_FLOAT_RANDOM,
+        REPRO_FILE, REPRO_UNPADDED_FILE
+    } source;
+    const char *type;
+    uint64_t count;
+    const void *content; /* the values, or a file's path */
+    uint64_t seed, integers[2];
+    double reals[2];
+} repro_data;
+
+repro_data repro_values(const char *type, uint64_t count, const void *elements);
+repro_data repro_fill(const char *type, uint64_t count, const void *element);
+repro_data repro_int_ramp(const char *type, uint64_t count, uint64_t start, uint64_t step);
+repro_data repro_float_ramp(const char *type, uint64_t count, double start, double step);
+repro_data repro_int_random(const char *type, uint64_t count, uint64_t seed, uint64_t min, uint64_t max);
+repro_data repro_float_random(const char *type, uint64_t count, uint64_t seed, double min, double max);
+repro_data repro_file(const char *type, uint64_t count, const char *path, uint64_t offset);
+repro_data repro_unpadded_file(const char *type, uint64_t count, const char *path, uint64_t offset);
+repro_data repro_recorded(const char *type, uint64_t count, const char *variant, const char *key);
+
+/* Host memory, which is never freed. Poison is 0xCD bytes, so that a read which does nothing cannot pass. */
+void *repro_memory(repro_data data);
+void *repro_poisoned_memory(uint64_t size);
+void repro_store(void *memory, repro_data data);
+void repro_poison(void *memory, uint64_t size);
+
+/* One satisfied bound is enough, as in WITHIN(ABS(1e-6), ULP(4)). */
+typedef struct {
+    int has_abs, has_rel, has_ulp;
+    double abs, rel;
+    uint64_t ulp;
+} repro_tolerance;
+
+#define EXACTLY ((repro_tolerance){0})
+#define WITHIN(...) ((repro_tolerance){__VA_ARGS__})
+#define ABS(bound) .has_abs = 1, .abs = bound
+#define REL(bound) .has_rel = 1, .rel = bound
+#define ULP(bound) .has_ulp = 1, .ulp = bound
+
+/* Checks, which end the run if they fail. Those `at_end` are made after the last step. */
+typedef enum { REPRO_EQUALS, REPRO_AT_LEAST, REPRO_AT_MOST, REPRO_CONTAINS } repro_relation;
+
+void repro_expect(const void *memory, repro_data expected, repro_tolerance bounds);
+void repro_expect_at_end(const void *memory, repro_data expected, repro_tolerance bounds);
+void repro_expect_text(const char *subject, const void *memory, size_t room, repro_relation how, const char *text);
+void repro_expect_signed(const char *subject, int64_t actual, repro_relation how, int64_t expected);
+void repro_expect_unsigned(const char *subject, uint64_t actual, repro_relation how, uint64_t expected);
+/* The wrong values that a signature under `observed` names, for the next repro_expect. */
+void repro_suspect(int signature, repro_data got);
+/* Keeps values for another run's repro_recorded. */
+void repro_record(const void *memory, uint64_t size, const char *key);
+void repro_record_at_end(const void *memory, uint64_t size, const char *key);
+
+void repro_step(const char *const *names);
+void repro_calling(const char *call, int line);
+int repro_returned(cl_int code);
+void repro_accept(const cl_int *codes, size_t count);
+void repro_building(const cl_program *program);
+void repro_build_logs_of(const cl_device_id *devices, size_t count); /* if not of the selected device */
+
+/* ---- The rest of the spec, as tables. Lists end with NULL, or with an entry of zeros. ---- */
+
+#define REPRO_LIST(...) ((const char *const[]){__VA_ARGS__})
+
+typedef struct {
+    const char *platform, *name, *driver, *type;
+    int has_index;
+    long long index;
+} repro_selector;
+
+typedef struct {
+    const char *name, *wording;
+} repro_ability;
+
+typedef struct {
+    const char *const *extensions, *opencl, *opencl_c;
+    uint64_t work_group_size;
+    const repro_ability *abilities, *for_objects; /* those that `requires` names, and those that objects need */
+    const repro_selector *devices;
+    int device_count;
+    const char *devices_wording;
+} repro_requires;
+
+typedef struct {
+    const char *name, *value;
+    int is_driver_switch; /* any other needs --allow-env */
+} repro_variable;
+
+/* Each list holds alternatives. One that is left out matches anything. */
+typedef struct {
+    const char *const *symptom, *const *step, *const *call, *const *error, *const *signal, *const *message;
+    int has_got;
+} repro_signature;
+
+/* What a run does on devices of one name, or with `features` on those that differ from it only in suffixes. */
+typedef struct {
+    const char *device, *const *features;
+    int binaries;               /* the value of repro_binaries */
+    const char *refusal;        /* why there is no binary */
+    int source_stands_in;       /* the refusal yields to --allow-source */
+    const char *const *loaded;  /* programs and their binaries, in turn */
+    const char *const *from_source;
+    const repro_ability *needs; /* without which a failure would say nothing */
+} repro_choice;
+
+typedef struct {
+    const char *variant; /* NULL for the main run */
+    void (*steps)(void);
+    int is_control, has_own_device, attempts;
+    double timeout;
+    repro_selector device;
+    repro_requires requires;
+    const char *const *setup;
+    const repro_variable *env;
+    const char *const *takes_values_from; /* variants, which come earlier in the list of runs */
+    const char *expected_stdout;
+    size_t stdout_size;
+    int stdout_in_any_order;
+    const repro_signature *observed;
+    int signature_count;
+    const repro_choice *choices;
+} repro_run;
+
+typedef struct {
+    const char *path;
+    uint64_t size;
+    uint32_t crc32;
+} repro_packed_file;
+
+typedef struct {
+    const char *title, *bundle, *version;
+    const char *folder; /* of the files, from that of repro.c */
+    const repro_packed_file *files;
+    const repro_run *runs;
+    int run_count;
+} repro_spec;
+
+int repro_main(int argc, char **argv, const repro_spec *spec, const char *source_path);
+
+/* A self-contained build has its files inside, and no path of the machine that built it. */
+#ifdef REPRO_EMBED_FILES
+#define REPRO_SOURCE_PATH NULL
+#else
+#define REPRO_SOURCE_PATH __FILE__
+#endif

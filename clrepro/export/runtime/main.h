@@ -1,0 +1,174 @@
+/* ---- The command line ---- */
+
+static const char repro_usage[] =
+    "Replays an OpenCL driver bug, prints the verdict and writes a result file to send back.\n"
+    "\n"
+    "  --device KEY=VALUE,...  replace the spec's selector: platform, name, driver, type, index; or `any`\n"
+    "  --attempts N            how often to run it\n"
+    "  --timeout SECONDS       how long one call may take\n"
+    "  --confirm-setup         the conditions under `setup` hold\n"
+    "  --allow-env NAME        let the spec set this variable\n"
+    "  --allow-source          let source stand in for a missing binary\n"
+    "  --result FILE           where the result goes; by default repro-result.json\n"
+    "  --in-process[=VARIANT]  run once in this process, for a debugger: no watchdog, no result file\n"
+    "\n"
+    "Exit status: 0 passed, 1 reproduced, 3 failed differently, 125 skipped, 2 bad usage, 70 its own fault.\n";
+
+static void repro_refuse(const char *message)
+{
+    repro_say(stderr, "error: %s\n", message);
+    exit(REPRO_BAD_USAGE);
+}
+
+static double repro_number_option(const char *option, const char *text, double least, int is_whole)
+{
+    char *rest;
+    double number = strtod(text, &rest);
+    if (rest == text || *rest || !(number >= least && number <= 1e9) || (is_whole && number != floor(number)))
+        repro_refuse(repro_format("%s takes a %snumber from %g to 1e9, not '%s'", option, is_whole ? "whole " : "", least, text));
+    return number;
+}
+
+/* A comma ends a value only before another KEY=, since platforms have commas in their names. */
+static repro_selector repro_selector_option(const char *text)
+{
+    repro_selector wanted = {0};
+    char *rest = repro_trim(repro_format("%s", text));
+    if (repro_same(repro_lowered(rest), "any"))
+        return wanted;
+    while (rest) {
+        char *key = rest, *value = strchr(key, '=');
+        if (!value)
+            repro_refuse(repro_format("--device takes KEY=VALUE pairs or `any`, not '%s'", text));
+        *value++ = 0;
+        for (rest = value; (rest = strchr(rest, ',')) != NULL && rest[1 + strcspn(rest + 1, ",=")] != '=';)
+            rest++;
+        if (rest)
+            *rest++ = 0;
+        key = repro_lowered(repro_trim(key));
+        value = repro_trim(value);
+        if (repro_same(key, "platform") && *value)
+            wanted.platform = value;
+        else if (repro_same(key, "name") && *value)
+            wanted.name = value;
+        else if (repro_same(key, "driver") && *value)
+            wanted.driver = value;
+        else if (repro_same(key, "type") && repro_listed(REPRO_LIST("gpu", "cpu", "accelerator", "any", NULL), repro_lowered(value)))
+            wanted.type = repro_lowered(value);
+        else if (repro_same(key, "index"))
+            wanted.has_index = 1, wanted.index = (long long)repro_number_option("index", value, 0, 1);
+        else
+            repro_refuse(repro_format("--device cannot take %s=%s; give platform, name, driver, index, or type as gpu, cpu or accelerator", key, value));
+    }
+    return wanted;
+}
+
+static void repro_read_options(int argc, char **argv)
+{
+    const char *const *with_values = REPRO_LIST("--device", "--attempts", "--timeout", "--allow-env", "--result", NULL);
+    const char **allowed = repro_options.allowed_env = repro_zeroed((size_t)argc * sizeof *allowed);
+    for (int at = 1; at < argc; at++) {
+        const char *option = repro_format("%.*s", (int)strcspn(argv[at], "="), argv[at]);
+        const char *value = strchr(argv[at], '=') ? strchr(argv[at], '=') + 1 : NULL;
+        if (!value && repro_listed(with_values, option) && (value = argv[++at]) == NULL)
+            repro_refuse(repro_format("%s needs a value", option));
+        if (repro_same(option, "--device"))
+            repro_options.replaces_device = 1, repro_options.device = repro_selector_option(value);
+        else if (repro_same(option, "--attempts"))
+            repro_options.attempts = (int)repro_number_option(option, value, 1, 1);
+        else if (repro_same(option, "--timeout"))
+            repro_options.timeout = repro_number_option(option, value, 0.001, 0);
+        else if (repro_same(option, "--allow-env"))
+            *allowed++ = value;
+        else if (repro_same(option, "--result"))
+            repro_options.result_path = repro_absolute(value);
+        else if (repro_same(option, "--in-process"))
+            repro_options.in_process = 1, repro_options.variant_in_process = value;
+        else if (repro_same(argv[at], "--confirm-setup"))
+            repro_options.confirms_setup = 1;
+        else if (repro_same(argv[at], "--allow-source"))
+            repro_options.allows_source = 1;
+        else if (repro_listed(REPRO_LIST("--help", "-h", "/?", NULL), option))
+            repro_say(stdout, "%s\n\n%s", repro_the_spec->title, repro_usage), exit(0);
+        else
+            repro_refuse(repro_format("there is no option '%s'; --help lists them", argv[at]));
+    }
+    if (repro_run_number(repro_options.variant_in_process) < 0)
+        repro_refuse(repro_format("no variant is named '%s'", repro_options.variant_in_process));
+    if (repro_options.in_process && repro_options.result_path)
+        repro_refuse("--in-process writes no result; leave out one of it and --result");
+}
+
+static int repro_can_open(const char *path, const char *mode)
+{
+    FILE *file = repro_open(path, mode);
+    return file && !fclose(file);
+}
+
+/* A name that no earlier result has, in the first folder that takes it. */
+static const char *repro_default_result_path(void)
+{
+    const char *home = repro_getenv(REPRO_HOME), *temporary = repro_temporary_root();
+    const char *own = repro_folder_of(repro_options.self);
+    /* Started from inside a zip, the program is in a temporary folder that nobody would find again. */
+    int is_fleeting = !strncmp(repro_lowered(own), repro_lowered(temporary), strlen(temporary));
+    const char *folders[] = {!repro_double_clicked() ? "." : is_fleeting ? NULL : own,
+                             home ? repro_format("%s/Desktop", home) : NULL, home, temporary};
+    for (size_t at = 0; at < REPRO_COUNT(folders); at++) {
+        const char *prefix = !folders[at] || repro_same(folders[at], ".") ? "" : repro_format("%s/", folders[at]);
+        const char *path = repro_format("%srepro-result.json", prefix);
+        for (int number = 2; repro_can_open(path, "rb"); number++)
+            path = repro_format("%srepro-result-%d.json", prefix, number);
+        if (folders[at] && repro_can_open(path, "ab") && !repro_remove(path))
+            return repro_absolute(path);
+    }
+    repro_refuse("no folder takes the result; name a file with --result");
+    return NULL;
+}
+
+static void repro_wait_to_close(void)
+{
+    if (!repro_interruption)
+        repro_prompt("\nPress Enter to close this window.");
+}
+
+static void repro_introduce(void)
+{
+    repro_say(stdout, "%s\n", repro_the_spec->title);
+    if (repro_options.in_process)
+        return;
+    repro_say(stdout, "\nThis program runs OpenCL code on this machine to see whether its driver has that bug, and\n"
+                      "saves the outcome, with the models and driver versions found here, in a file. It installs\n"
+                      "nothing and sends nothing. A driver bug can freeze the machine, so save your work first.\n");
+    if (repro_double_clicked())
+        repro_prompt("\nPress Enter to start, or close this window to leave it.");
+}
+
+int repro_main(int argc, char **argv, const repro_spec *spec, const char *source_path)
+{
+    repro_the_spec = spec;
+    repro_options.self = repro_start_up(&argc, &argv);
+    if (argc == 3 && repro_same(argv[1], REPRO_WORKER_FLAG))
+        return repro_worker_main(argv[2]);
+    if (repro_double_clicked())
+        atexit(repro_wait_to_close);
+    repro_read_options(argc, argv);
+    if (repro_options.result_path && !repro_can_open(repro_options.result_path, "ab"))
+        repro_refuse(repro_format("cannot write %s: %s", repro_options.result_path, strerror(errno)));
+    repro_introduce();
+    if (!repro_options.result_path && !repro_options.in_process)
+        repro_options.result_path = repro_default_result_path();
+    repro_make_scratch();
+    repro_working_folder = repro_provide_files(source_path);
+    if (repro_enter(repro_working_folder))
+        repro_give_up("cannot enter %s: %s", repro_working_folder, strerror(errno));
+    const char *edited = repro_first_edited();
+    if (edited)
+        repro_options.result_path = NULL;
+    int exit_status = repro_replay();
+    if (edited)
+        repro_say(stdout, "\n%s has changed since the export, so there is no result file.\n", edited);
+    else if (repro_options.result_path)
+        repro_say(stdout, "\nPlease send back this file: %s\n", repro_options.result_path);
+    return exit_status;
+}

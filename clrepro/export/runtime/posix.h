@@ -1,0 +1,311 @@
+/* ---- The operating system: Linux and its relatives ---- */
+#ifndef _WIN32
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+#ifdef __GLIBC__
+#include <execinfo.h>
+#endif
+#ifdef REPRO_LOAD_OPENCL
+#include <dlfcn.h>
+#define REPRO_LOADER "libOpenCL.so.1"
+#define repro_load_library(name) dlopen(name, RTLD_NOW | RTLD_GLOBAL)
+#define repro_symbol(library, name) dlsym(library, name)
+#endif
+
+#define REPRO_HOME "HOME"
+#define REPRO_USER "USER"
+#define REPRO_STACK_SIGNAL SIGURG /* ignored by default, and of no use to a driver */
+#define repro_seek(file, offset) fseeko(file, (off_t)(offset), SEEK_SET)
+#define repro_getenv getenv
+#define repro_make_folder(path) mkdir(path, 0700)
+#define repro_enter chdir
+#define repro_remove remove
+#define repro_dup dup
+#define repro_dup2 dup2
+#define repro_exit_at_once _exit
+#define repro_unmap_file munmap
+#define repro_sync(file) fsync(fileno(file))
+#define repro_can_ask() (isatty(0) && isatty(2))
+#define repro_double_clicked() 0
+#define repro_process_id() getpid()
+
+typedef pid_t repro_child;
+
+static FILE *repro_open(const char *path, const char *mode)
+{
+    return fopen(path, mode);
+}
+
+static void repro_setenv(const char *name, const char *value_or_null)
+{
+    value_or_null ? setenv(name, value_or_null, 1) : unsetenv(name);
+}
+
+static char *repro_absolute(const char *path)
+{
+    char *here = getcwd(NULL, 0);
+    return *path == '/' || !here ? repro_format("%s", path) : repro_format("%s/%s", here, path);
+}
+
+/* Returns the path of this executable. */
+static const char *repro_start_up(int *argc, char ***argv)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    (void)argc;
+    signal(SIGCHLD, SIG_DFL); /* where it is inherited as ignored, a child's status is lost */
+    return self ? self : strchr(**argv, '/') ? repro_absolute(**argv) : **argv;
+}
+
+static const char *repro_temporary_root(void)
+{
+    return getenv("TMPDIR") && *getenv("TMPDIR") ? repro_absolute(getenv("TMPDIR")) : "/tmp";
+}
+
+static const char *repro_host_name(void)
+{
+    struct utsname names;
+    return uname(&names) ? NULL : repro_format("%s", names.nodename);
+}
+
+static void repro_remove_tree(const char *path)
+{
+    DIR *folder = unlink(path) ? opendir(path) : NULL; /* a link is removed, never followed */
+    for (struct dirent *entry; folder && (entry = readdir(folder)) != NULL;)
+        if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, ".."))
+            repro_remove_tree(repro_format("%s/%s", path, entry->d_name));
+    if (folder)
+        closedir(folder);
+    rmdir(path);
+}
+
+static void *repro_map_file(const char *path, size_t size)
+{
+    int file = open(path, O_RDWR);
+    void *mapped = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+static void repro_cut_file(const char *path, size_t limit)
+{
+    struct stat about;
+    if (!stat(path, &about) && (uint64_t)about.st_size > limit && truncate(path, (off_t)limit))
+        repro_give_up("cannot shorten %s: %s", path, strerror(errno));
+}
+
+static double repro_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Points descriptor 1 or 2 at the end of a file. */
+static void repro_redirect(int descriptor, const char *path)
+{
+    int file = open(path, O_WRONLY | O_APPEND);
+    if (file < 0 || dup2(file, descriptor) < 0)
+        repro_give_up("cannot write %s: %s", path, strerror(errno));
+    close(file);
+}
+
+static repro_child repro_start_child(const char *self, const char *scratch, const char *out, const char *err)
+{
+    pid_t child = fork();
+    if (child < 0)
+        repro_give_up("cannot start a process: %s", strerror(errno));
+    if (child)
+        return child;
+    setsid(); /* a group of its own, so that a linker which the driver starts ends with it */
+#ifdef __linux__
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+    struct rlimit no_core = {0, 0}; /* writing one can take long enough to turn a crash into a hang */
+    setrlimit(RLIMIT_CORE, &no_core);
+    dup2(open("/dev/null", O_RDONLY), 0);
+    dup2(open(out, O_WRONLY | O_APPEND), 1);
+    dup2(open(err, O_WRONLY | O_APPEND), 2);
+    execlp(self, self, REPRO_WORKER_FLAG, scratch, (char *)NULL);
+    perror(self);
+    _exit(REPRO_OWN_FAULT);
+}
+
+static const char *repro_signal_name(int number)
+{
+#define REPRO_NAMED(signal) case signal: return #signal;
+    switch (number) {
+        REPRO_NAMED(SIGABRT) REPRO_NAMED(SIGBUS) REPRO_NAMED(SIGFPE) REPRO_NAMED(SIGHUP) REPRO_NAMED(SIGILL)
+        REPRO_NAMED(SIGINT) REPRO_NAMED(SIGKILL) REPRO_NAMED(SIGPIPE) REPRO_NAMED(SIGQUIT) REPRO_NAMED(SIGSEGV)
+        REPRO_NAMED(SIGSYS) REPRO_NAMED(SIGTERM) REPRO_NAMED(SIGTRAP) REPRO_NAMED(SIGXCPU) REPRO_NAMED(SIGXFSZ)
+        REPRO_NAMED(SIGALRM) REPRO_NAMED(SIGUSR1) REPRO_NAMED(SIGUSR2)
+    }
+    return repro_format("signal %d", number);
+}
+
+static void repro_nap(void)
+{
+    struct timespec nap = {0, 5000000};
+    nanosleep(&nap, NULL);
+}
+
+/* Waits a moment. Whether the child has ended; it stays a zombie, so that its id is still its own. */
+static int repro_has_ended(repro_child child, repro_ending *ending)
+{
+    siginfo_t about = {0};
+    repro_nap();
+    if (waitid(P_PID, (id_t)child, &about, WEXITED | WNOHANG | WNOWAIT) || !about.si_pid)
+        return 0;
+    ending->signal = about.si_code == CLD_EXITED ? NULL : repro_signal_name(about.si_status);
+    ending->status = about.si_code == CLD_EXITED ? about.si_status : 0;
+    return 1;
+}
+
+/* Ends the child and what it started. Whether it went: one inside a wedged kernel driver does not. */
+static int repro_end_child(repro_child child)
+{
+    kill(-child, SIGKILL);
+    kill(child, SIGKILL);
+    for (double start = repro_clock(); repro_clock() < start + 5; repro_nap())
+        if (waitpid(child, NULL, WNOHANG))
+            return 1;
+    return 0;
+}
+
+/* The file that holds an address, by a process's memory map, and the offset from that file's start. */
+static const char *repro_find_in_map(const char *map, uint64_t address, uint64_t *offset)
+{
+    const char *file = "";
+    unsigned long long base = 0, start, end;
+    for (const char *line = map; sscanf(line, "%llx-%llx", &start, &end) == 2;) {
+        int length = (int)strcspn(line, "\n"), before_path = (int)strcspn(line, "/\n");
+        const char *path = repro_format("%.*s", length - before_path, line + before_path);
+        if (*path && strcmp(path, file))
+            file = path, base = start;
+        if (start <= address && address < end)
+            return *offset = address - base, *path ? path : NULL;
+        line += length + (line[length] != 0);
+    }
+    return NULL;
+}
+
+static const char *repro_file_holding(const void *address)
+{
+    uint64_t offset;
+    return repro_find_in_map(repro_read_file("/proc/self/maps", 1 << 24).bytes, (uintptr_t)address, &offset);
+}
+
+static repro_stack *repro_own_stack;
+
+/* A signal handler, so the watcher does the naming. */
+static void repro_note_stack(int number)
+{
+    repro_stack *stack = repro_own_stack;
+#ifdef __GLIBC__
+    void *frames[REPRO_FRAMES + 2];
+    int count = backtrace(frames, REPRO_FRAMES + 2) - 2; /* without this handler and its trampoline */
+    int file = open("/proc/self/maps", O_RDONLY);
+    size_t size = 0;
+    for (ssize_t more; (more = read(file, stack->map + size, sizeof stack->map - 1 - size)) > 0;)
+        size += (size_t)more;
+    close(file);
+    for (int at = 0; at < count; at++)
+        stack->frames[at] = (uintptr_t)frames[at + 2];
+#endif
+    stack->taken = 1;
+    if (number != REPRO_STACK_SIGNAL)
+        raise(number); /* delivered on return, to the default action */
+}
+
+/* Called before the driver loads, so the handlers that a driver installs come first, as in an application. */
+static void repro_prepare_stacks(repro_stack *stack)
+{
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, REPRO_STACK_SIGNAL};
+    struct sigaction action = {0};
+#ifdef __GLIBC__
+    void *frame;
+    backtrace(&frame, 1); /* the first one loads a library, which a handler must not */
+#endif
+    repro_own_stack = stack;
+    action.sa_handler = repro_note_stack;
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    for (size_t at = 0; at < REPRO_COUNT(signals); at++)
+        sigaction(signals[at], &action, NULL);
+}
+
+static void repro_take_stack(repro_child child, repro_stack *stack)
+{
+    kill(child, REPRO_STACK_SIGNAL); /* Linux offers a signal to the main thread first */
+    for (double start = repro_clock(); !stack->taken && repro_clock() < start + 2;)
+        repro_nap();
+}
+
+static const char *repro_frame_name(repro_stack *stack, int at)
+{
+    uint64_t offset;
+    stack->map[sizeof stack->map - 1] = 0;
+    const char *file = repro_find_in_map(stack->map, stack->frames[at], &offset);
+    return file ? repro_format("%s+0x%llx", strrchr(file, '/') + 1, (unsigned long long)offset)
+                : repro_format("0x%llx", (unsigned long long)stack->frames[at]);
+}
+
+/* What follows `label` on the first line of a file that starts with it, without punctuation around it. */
+static char *repro_field(const char *path, const char *label)
+{
+    char *text = repro_format("\n%s", repro_read_file(path, 1 << 16).bytes);
+    char *value = strstr(text, repro_format("\n%s", label));
+    if (!value)
+        return NULL;
+    value += 1 + strlen(label);
+    value += strspn(value, " \t:=\"");
+    value[strcspn(value, "\"\n")] = 0;
+    return *value ? value : NULL;
+}
+
+static void repro_json_host(repro_text *json)
+{
+    static const char *const features[] = {"sse4_2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512_fp16"};
+    struct utsname names = {0};
+    const char *flags = repro_field("/proc/cpuinfo", "flags");
+    uname(&names);
+    repro_json(json, "os", "{");
+    repro_json_string(json, "system", names.sysname);
+    repro_json_string(json, "name", repro_field("/etc/os-release", "PRETTY_NAME"));
+    repro_json_string(json, "kernel", names.release);
+    repro_json_string(json, "architecture", names.machine);
+    repro_add(json, "}, \"cpu\": {\"threads\": %ld", sysconf(_SC_NPROCESSORS_ONLN));
+    repro_json_string(json, "name", repro_field("/proc/cpuinfo", "model name"));
+    repro_json(json, "features", "[");
+    for (size_t at = 0; flags && at < REPRO_COUNT(features); at++)
+        if (strstr(repro_format(" %s ", flags), repro_format(" %s ", features[at])))
+            repro_json_string(json, NULL, features[at]);
+    repro_add(json, "]}, \"gpus\": [");
+    DIR *bus = opendir("/sys/bus/pci/devices");
+    for (struct dirent *entry; bus && (entry = readdir(bus)) != NULL;) {
+        const char *slot = repro_format("/sys/bus/pci/devices/%s", entry->d_name);
+        const char *kind = repro_format("%s/class", slot), *event = repro_format("%s/uevent", slot);
+        char *id = repro_field(event, "PCI_ID");
+        if (!id || !(repro_field(kind, "0x03") || repro_field(kind, "0x12"))) /* displays and accelerators */
+            continue;
+        repro_json(json, NULL, "{");
+        repro_json_string(json, "pci_address", entry->d_name);
+        repro_json_string(json, "pci_id", repro_lowered(id));
+        repro_json_string(json, "driver", repro_field(event, "DRIVER"));
+        repro_json_string(json, "driver_version", repro_field(repro_format("%s/driver/module/version", slot), ""));
+        repro_add(json, "}");
+    }
+    if (bus)
+        closedir(bus);
+    repro_add(json, "]");
+}
+
+#endif

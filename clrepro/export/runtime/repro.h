@@ -1,0 +1,99 @@
+/* Support for a reproduction that clrepro has exported. It is the same for every spec, and the bug is in repro.c.
+ *
+ * repro.c includes it twice: first for declarations, and last, with REPRO_IMPLEMENTATION, for the code. So the
+ * system's headers come after the spec's names and cannot clash with them.
+ *
+ * The program is a watcher that starts itself again as a worker for each attempt. Only workers load a driver.
+ * A worker notes each call in shared memory before making it; the watcher holds the clock and judges.
+ */
+#ifndef REPRO_H
+#define REPRO_H
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#ifndef _CRT_SECURE_NO_WARNINGS
+#define _CRT_SECURE_NO_WARNINGS
+#endif
+#include <stddef.h>
+#include <stdint.h>
+
+#if UINTPTR_MAX != UINT64_MAX
+#error "build this as a 64-bit program"
+#endif
+
+#include "opencl.h"
+
+#include "interface.h"
+
+#endif
+#ifdef REPRO_IMPLEMENTATION
+
+#include <errno.h>
+#include <math.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define REPRO_WORKER_FLAG "--internal-worker"
+
+enum { REPRO_FRAMES = 48, REPRO_FRAME_ROOM = 256 };
+
+/* The thread that crashed, or the one that made the call that hangs. */
+typedef struct {
+    volatile int taken;
+    uint64_t frames[REPRO_FRAMES];
+    char map[1 << 20]; /* what names the frames: the process's memory map, or on Windows their text */
+} repro_stack;
+
+/* How a process ended. */
+typedef struct {
+    const char *signal;
+    long long status;
+} repro_ending;
+
+#include "tables.h"
+
+#include "text.h"
+
+#include "posix.h"
+
+#include "windows.h"
+
+#include "privacy.h"
+
+#include "data.h"
+
+#include "compare.h"
+
+#include "selector.h"
+
+#include "notes.h"
+
+#include "devices.h"
+
+#include "worker.h"
+
+#include "checks.h"
+
+#include "tasks.h"
+
+#include "watcher.h"
+
+#include "judge.h"
+
+#include "result.h"
+
+#include "terminal.h"
+
+#include "replay.h"
+
+#include "files.h"
+
+#include "main.h"
+
+#endif

@@ -1,0 +1,96 @@
+/* ---- A worker's tasks ---- */
+
+/* A loader jumps through a driver's table without looking, which for a function that it lacks is a crash. */
+static void repro_find_missing_functions(void)
+{
+    void *const *table = repro_dispatch_table(platform);
+    uint64_t version = repro_version_of(repro_shared->device.platform_version);
+    version = version >> 32 ? version : UINT64_C(1) << 32;
+    if (table && (uintptr_t)table[0] == UINT64_C(0x4F50454E434C3331)) /* cl_khr_icd 2.0: the loader has its own */
+        table = NULL;
+    const char **missing = repro_work.missing;
+#ifdef REPRO_LOAD_OPENCL
+#define REPRO_LOADER_LACKS(name) !name
+#else
+#define REPRO_LOADER_LACKS(name) 0
+#endif
+    /* An older driver's table ends early. The functions in slots 0, 31 and 65 are the loader's own. */
+#define REPRO_NOTE_IF_MISSING(name, slot, major, minor)                          \
+    if (REPRO_LOADER_LACKS(name) || version < ((uint64_t)major << 32 | minor)    \
+        || (table && slot != 0 && slot != 31 && slot != 65 && !table[slot]))     \
+        *missing++ = #name;
+    REPRO_FUNCTIONS(REPRO_NOTE_IF_MISSING)
+}
+
+/* If even this fails, the installation is broken, and a failure says nothing about the bug. */
+static void repro_trivial_kernel(void)
+{
+    /* New each time, or a driver's cache would answer for a compiler that no longer works. */
+    cl_int expected = (cl_int)(repro_unique_number() >> 40) + 1;
+    const char *source = repro_format("kernel void trivial(global int *out) { out[0] = %d; }", (int)expected);
+    cl_context context = NULL;
+    cl_command_queue queue = NULL;
+    cl_program program = NULL;
+    cl_kernel kernel = NULL;
+    cl_mem out = NULL;
+    cl_int value = 0;
+    STEP("trivial kernel");
+    repro_work.next_timeout = 30;
+    MAKE(context, clCreateContext(NULL, 1, &device, NULL, NULL, &status));
+    MAKE(queue, clCreateCommandQueue(context, device, 0, &status));
+    MAKE(program, clCreateProgramWithSource(context, 1, &source, NULL, &status));
+    BUILD(program, clBuildProgram(program, 1, &device, NULL, NULL, NULL));
+    MAKE(kernel, clCreateKernel(program, "trivial", &status));
+    MAKE(out, clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof value, &value, &status));
+    CALL(clSetKernelArg(kernel, 0, sizeof out, &out));
+    CALL(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL));
+    CALL(clEnqueueReadBuffer(queue, out, CL_TRUE, 0, sizeof value, &value, 0, NULL, NULL));
+    repro_expect(&value, repro_values("int", 1, &expected), EXACTLY);
+}
+
+static void repro_run_steps(void)
+{
+    fflush(NULL);
+    repro_shared->stdout_start = repro_read_file(repro_in_scratch("stdout"), SIZE_MAX).size;
+    repro_binaries = repro_shared->binaries;
+    repro_work.last_deferred = &repro_work.deferred;
+    repro_work.run->steps();
+    repro_work.next_step = NULL;
+    repro_timeout(repro_work.run->timeout);
+    repro_shared->timeout = repro_work.next_timeout;
+    repro_shared->is_exiting = repro_shared->is_host_work = 1;
+    repro_settle_deferred();
+    repro_refuse_leftovers();
+}
+
+/* Never returns. */
+static void repro_do_task(void)
+{
+    repro_work.run = &repro_the_spec->runs[repro_shared->run];
+    if (repro_shared->task == REPRO_LIST_DEVICES) {
+        repro_list_devices();
+    } else if (repro_shared->task == REPRO_DESCRIBE_MACHINE) {
+        repro_describe_platforms();
+    } else {
+        repro_find_device(&repro_shared->device);
+        repro_find_missing_functions();
+        if (repro_shared->task == REPRO_RUN_STEPS)
+            repro_run_steps();
+        else
+            repro_trivial_kernel();
+    }
+    repro_leave(REPRO_FINISHED);
+}
+
+static int repro_worker_main(const char *scratch)
+{
+    repro_scratch = scratch;
+    repro_shared = repro_map_file(repro_in_scratch("notes"), sizeof *repro_shared);
+    if (!repro_shared)
+        repro_give_up("%s is for the program's own use", REPRO_WORKER_FLAG);
+    repro_role = REPRO_WORKER;
+    setvbuf(stdout, NULL, _IONBF, 0); /* what a kernel printed before a crash or a hang is evidence */
+    repro_prepare_stacks(&repro_shared->stack);
+    repro_do_task();
+    return 0;
+}

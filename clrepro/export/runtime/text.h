@@ -1,0 +1,257 @@
+/* ---- Text, files and JSON ---- */
+
+#define REPRO_COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { REPRO_BAD_USAGE = 2, REPRO_OWN_FAULT = 70 };
+
+/* Ends the program, or in a worker the attempt, for a cause that says nothing about the driver. */
+static void repro_give_up(const char *format, ...);
+static FILE *repro_open(const char *path, const char *mode);
+
+/* Growing bytes, which start as {0}. Once anything has been added, a zero byte follows them. */
+typedef struct {
+    char *bytes;
+    size_t size, room;
+} repro_text;
+
+static void *repro_resize(void *old, size_t size)
+{
+    void *resized = realloc(old, size ? size : 1);
+    if (!resized)
+        repro_give_up("there is not enough memory for %llu more bytes", (unsigned long long)size);
+    return resized;
+}
+
+static void *repro_zeroed(size_t size)
+{
+    return memset(repro_resize(NULL, size), 0, size);
+}
+
+static char *repro_extend(repro_text *text, size_t size)
+{
+    if (text->size + size >= text->room) {
+        text->room = text->size * 2 + size + 1;
+        text->bytes = repro_resize(text->bytes, text->room);
+    }
+    text->size += size;
+    text->bytes[text->size] = 0;
+    return text->bytes + text->size - size;
+}
+
+static void repro_add_bytes(repro_text *text, const void *bytes, size_t size)
+{
+    char *end = repro_extend(text, size);
+    if (size)
+        memcpy(end, bytes, size);
+}
+
+static void repro_add_arguments(repro_text *text, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    vsnprintf(repro_extend(text, size), size + 1, format, arguments);
+}
+
+static void repro_add(repro_text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    repro_add_arguments(text, format, arguments);
+    va_end(arguments);
+}
+
+/* The program is short-lived, so small strings like this one are never freed. */
+static char *repro_format(const char *format, ...)
+{
+    repro_text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    repro_add_arguments(&text, format, arguments);
+    va_end(arguments);
+    return text.bytes;
+}
+
+static int repro_same(const char *one, const char *other)
+{
+    return one && other && !strcmp(one, other);
+}
+
+/* Lists of strings end with NULL, and NULL itself is an empty list. */
+static int repro_listed(const char *const *list, const char *item)
+{
+    for (; list && *list; list++)
+        if (repro_same(*list, item))
+            return 1;
+    return 0;
+}
+
+static const char *repro_find(const char *bytes, size_t size, const char *part, size_t part_size)
+{
+    for (size_t at = 0; bytes && at + part_size <= size; at++)
+        if (!part_size || (bytes[at] == *part && !memcmp(bytes + at, part, part_size)))
+            return bytes + at;
+    return NULL;
+}
+
+static void repro_replace(repro_text *text, const char *old, const char *replacement)
+{
+    repro_text changed = {0};
+    size_t done = 0;
+    if (!text->size || !old || !*old)
+        return;
+    for (const char *at; (at = repro_find(text->bytes + done, text->size - done, old, strlen(old))) != NULL;) {
+        repro_add_bytes(&changed, text->bytes + done, (size_t)(at - text->bytes) - done);
+        repro_add_bytes(&changed, replacement, strlen(replacement));
+        done = (size_t)(at - text->bytes) + strlen(old);
+    }
+    repro_add_bytes(&changed, text->bytes + done, text->size - done);
+    free(text->bytes);
+    *text = changed;
+}
+
+static char *repro_trim(char *text)
+{
+    size_t size = strlen(text);
+    while (size && strchr(" \t\r\n\v\f", text[size - 1]))
+        text[--size] = 0;
+    return text + strspn(text, " \t\r\n\v\f");
+}
+
+static char *repro_lowered(const char *text)
+{
+    char *lowered = repro_format("%s", text);
+    for (char *at = lowered; *at; at++)
+        *at = *at >= 'A' && *at <= 'Z' ? (char)(*at + 32) : *at;
+    return lowered;
+}
+
+/* Adds to a list in a sentence. */
+static void repro_add_item(repro_text *text, const char *separator, const char *item)
+{
+    repro_add(text, "%s%s", text->size ? separator : "", item);
+}
+
+/* Takes one character of UTF-8 off the front; U+FFFD where it is malformed. */
+static uint32_t repro_next_character(const char **cursor, const char *end)
+{
+    unsigned lead = (unsigned char)*(*cursor)++;
+    if (lead < 0x80)
+        return lead;
+    if (lead < 0xC2 || lead > 0xF4)
+        return 0xFFFD;
+    int more = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
+    unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    uint32_t character = lead & (0x3Fu >> more);
+    for (; more; more--, low = 0x80, high = 0xBF) {
+        if (*cursor == end || (unsigned char)**cursor < low || (unsigned char)**cursor > high)
+            return 0xFFFD;
+        character = character << 6 | (*(*cursor)++ & 0x3F);
+    }
+    return character;
+}
+
+static int repro_is_control(uint32_t character)
+{
+    return character < 0x20 || (character >= 0x7F && character < 0xA0)
+        || (character >= 0x2028 && character <= 0x202E) || (character >= 0x2066 && character <= 0x2069);
+}
+
+static void repro_add_escaped(repro_text *text, const char *bytes, size_t size, int for_json)
+{
+    for (const char *at = bytes, *end = bytes + size; at < end;) {
+        const char *start = at;
+        uint32_t character = repro_next_character(&at, end);
+        if (character == 0xFFFD)
+            repro_add(text, "\357\277\275");
+        else if (for_json && (character == '"' || character == '\\' || character == '\n'))
+            repro_add(text, "\\%c", character == '\n' ? 'n' : (int)character);
+        else if (repro_is_control(character) && (for_json || (character != '\n' && character != '\t')))
+            repro_add(text, for_json || character > 0xFF ? "\\u%04x" : "\\x%02x", (unsigned)character);
+        else
+            repro_add_bytes(text, start, (size_t)(at - start));
+    }
+}
+
+/* Prints text from specs and drivers without letting it command the terminal. */
+static void repro_say(FILE *stream, const char *format, ...)
+{
+    repro_text raw = {0}, safe = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    repro_add_arguments(&raw, format, arguments);
+    va_end(arguments);
+    repro_replace(&raw, "\r\n", "\n");
+    repro_add_escaped(&safe, raw.bytes, raw.size, 0);
+    fwrite(safe.size ? safe.bytes : "", 1, safe.size, stream);
+    fflush(stream);
+    free(raw.bytes);
+    free(safe.bytes);
+}
+
+/* Up to `limit` bytes of a file; none if it is missing. */
+static repro_text repro_read_file(const char *path, size_t limit)
+{
+    repro_text text = {0};
+    char piece[4096];
+    FILE *file = repro_open(path, "rb");
+    repro_extend(&text, 0);
+    for (size_t size; file && text.size < limit && (size = fread(piece, 1, sizeof piece, file)) != 0;)
+        repro_add_bytes(&text, piece, size < limit - text.size ? size : limit - text.size);
+    if (file)
+        fclose(file);
+    return text;
+}
+
+static void repro_write_file(const char *path, const char *mode, const void *bytes, size_t size)
+{
+    FILE *file = repro_open(path, mode);
+    if (!file || (size && fwrite(bytes, 1, size, file) != size) || fclose(file))
+        repro_give_up("cannot write %s: %s", path, strerror(errno));
+}
+
+/* Starts the next member of a JSON object, or with no key the next item of an array. */
+static void repro_json_key(repro_text *json, const char *key)
+{
+    if (json->size && !strchr("{[", json->bytes[json->size - 1]))
+        repro_add(json, ", ");
+    if (key) {
+        repro_add(json, "\"");
+        repro_add_escaped(json, key, strlen(key), 1);
+        repro_add(json, "\": ");
+    }
+}
+
+/* Adds a value that is JSON already, or the bracket that opens one. */
+static void repro_json(repro_text *json, const char *key, const char *format, ...)
+{
+    va_list arguments;
+    repro_json_key(json, key);
+    va_start(arguments, format);
+    repro_add_arguments(json, format, arguments);
+    va_end(arguments);
+}
+
+static void repro_json_bytes(repro_text *json, const char *key, const char *bytes, size_t size)
+{
+    repro_json(json, key, "\"");
+    repro_add_escaped(json, size ? bytes : "", size, 1);
+    repro_add(json, "\"");
+}
+
+/* Leaves the member out if the string is NULL. */
+static void repro_json_string(repro_text *json, const char *key, const char *string)
+{
+    if (string)
+        repro_json_bytes(json, key, string, strlen(string));
+}
+
+static void repro_json_strings(repro_text *json, const char *key, const char *const *strings)
+{
+    repro_json(json, key, "[");
+    for (; strings && *strings; strings++)
+        repro_json_string(json, NULL, *strings);
+    repro_add(json, "]");
+}

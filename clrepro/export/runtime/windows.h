@@ -1,0 +1,366 @@
+/* ---- The operating system: Windows. Text is UTF-8 up to the system call. ---- */
+#ifdef _WIN32
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+#include <dbghelp.h>
+#include <direct.h>
+#include <fcntl.h>
+#include <io.h>
+#include <psapi.h>
+#include <shellapi.h>
+#ifdef _MSC_VER
+#pragma comment(lib, "advapi32")
+#pragma comment(lib, "shell32")
+#endif
+
+#define REPRO_LOADER "OpenCL.dll"
+#define REPRO_HOME "USERPROFILE"
+#define REPRO_USER "USERNAME"
+#define repro_load_library(name) LoadLibraryW(repro_wide(name))
+#define repro_symbol(library, name) ((void *)GetProcAddress((HMODULE)(library), name))
+#define repro_seek(file, offset) _fseeki64(file, (int64_t)(offset), SEEK_SET)
+#define repro_make_folder(path) _wmkdir(repro_wide(path))
+#define repro_enter(path) _wchdir(repro_wide(path))
+#define repro_remove(path) _wremove(repro_wide(path))
+#define repro_dup _dup
+#define repro_dup2 _dup2
+#define repro_exit_at_once(status) TerminateProcess(GetCurrentProcess(), status)
+#define repro_sync(file) _commit(_fileno(file))
+#define repro_process_id() GetCurrentProcessId()
+#define repro_host_name() repro_getenv("COMPUTERNAME")
+#define repro_clock() ((double)GetTickCount64() / 1000)
+
+typedef struct {
+    HANDLE process, thread, job;
+} repro_child;
+
+static wchar_t *repro_wide(const char *text)
+{
+    int count = MultiByteToWideChar(CP_UTF8, 0, text, -1, NULL, 0);
+    wchar_t *wide = repro_zeroed(sizeof *wide * (size_t)(count + 1));
+    MultiByteToWideChar(CP_UTF8, 0, text, -1, wide, count);
+    return wide;
+}
+
+static char *repro_narrow(const wchar_t *wide)
+{
+    int count = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+    char *text = repro_zeroed((size_t)count + 1);
+    WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, count, NULL, NULL);
+    return text;
+}
+
+static wchar_t repro_wide_room[32768];
+
+static FILE *repro_open(const char *path, const char *mode)
+{
+    return _wfopen(repro_wide(path), repro_wide(mode));
+}
+
+static char *repro_getenv(const char *name)
+{
+    DWORD count = GetEnvironmentVariableW(repro_wide(name), repro_wide_room, REPRO_COUNT(repro_wide_room));
+    return count ? repro_narrow(repro_wide_room) : NULL;
+}
+
+static void repro_setenv(const char *name, const char *value_or_null)
+{
+    _wputenv_s(repro_wide(name), repro_wide(value_or_null ? value_or_null : "")); /* the C library's own copy */
+    SetEnvironmentVariableW(repro_wide(name), value_or_null ? repro_wide(value_or_null) : NULL);
+}
+
+static char *repro_absolute(const char *path)
+{
+    GetFullPathNameW(repro_wide(path), REPRO_COUNT(repro_wide_room), repro_wide_room, NULL);
+    return repro_narrow(repro_wide_room);
+}
+
+static const char *repro_temporary_root(void)
+{
+    repro_wide_room[GetTempPathW(REPRO_COUNT(repro_wide_room), repro_wide_room) - 1] = 0;
+    GetLongPathNameW(repro_wide_room, repro_wide_room, REPRO_COUNT(repro_wide_room)); /* no JOHNSM~1 */
+    return repro_narrow(repro_wide_room);
+}
+
+static const char *repro_file_holding(const void *address)
+{
+    HMODULE module = NULL;
+    DWORD how = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
+    if (!GetModuleHandleExW(how, address, &module))
+        return NULL;
+    GetModuleFileNameW(module, repro_wide_room, REPRO_COUNT(repro_wide_room));
+    return repro_narrow(repro_wide_room);
+}
+
+static UINT repro_old_code_page;
+
+static void repro_restore_code_page(void)
+{
+    SetConsoleOutputCP(repro_old_code_page);
+}
+
+/* Returns the path of this executable. */
+static const char *repro_start_up(int *argc, char ***argv)
+{
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), argc);
+    *argv = repro_zeroed(sizeof **argv * (size_t)(*argc + 1));
+    for (int at = 0; at < *argc; at++)
+        (*argv)[at] = repro_narrow(wide[at]);
+    if (!repro_same((*argv)[1], REPRO_WORKER_FLAG)) {
+        repro_old_code_page = GetConsoleOutputCP();
+        SetConsoleOutputCP(CP_UTF8);
+        atexit(repro_restore_code_page);
+    }
+    return repro_file_holding(&repro_old_code_page);
+}
+
+static int repro_can_ask(void)
+{
+    DWORD mode;
+    return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode)
+        && GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &mode);
+}
+
+/* The console is then this program's alone, and closes with it. */
+static int repro_double_clicked(void)
+{
+    DWORD processes[2];
+    return repro_can_ask() && GetConsoleProcessList(processes, 2) == 1;
+}
+
+static void repro_remove_tree(const char *path)
+{
+    WIN32_FIND_DATAW entry;
+    if (DeleteFileW(repro_wide(path)) || RemoveDirectoryW(repro_wide(path))) /* a link goes unfollowed */
+        return;
+    HANDLE search = FindFirstFileW(repro_wide(repro_format("%s\\*", path)), &entry);
+    for (int found = search != INVALID_HANDLE_VALUE; found; found = FindNextFileW(search, &entry))
+        if (wcscmp(entry.cFileName, L".") && wcscmp(entry.cFileName, L".."))
+            repro_remove_tree(repro_format("%s\\%s", path, repro_narrow(entry.cFileName)));
+    FindClose(search);
+    RemoveDirectoryW(repro_wide(path));
+}
+
+static HANDLE repro_handle(const char *path, DWORD access, BOOL inherited)
+{
+    SECURITY_ATTRIBUTES security = {sizeof security, NULL, inherited};
+    DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    return CreateFileW(repro_wide(path), access, sharing, &security, OPEN_EXISTING, 0, NULL);
+}
+
+static void *repro_map_file(const char *path, size_t size)
+{
+    HANDLE file = repro_handle(path, GENERIC_READ | GENERIC_WRITE, FALSE);
+    HANDLE mapping = CreateFileMappingW(file, NULL, PAGE_READWRITE, 0, 0, NULL);
+    void *mapped = MapViewOfFile(mapping, FILE_MAP_WRITE, 0, 0, size);
+    CloseHandle(mapping);
+    CloseHandle(file);
+    return mapped;
+}
+
+#define repro_unmap_file(mapped, size) UnmapViewOfFile(mapped)
+
+static void repro_cut_file(const char *path, size_t limit)
+{
+    LARGE_INTEGER size;
+    HANDLE file = repro_handle(path, GENERIC_READ | GENERIC_WRITE, FALSE);
+    if (GetFileSizeEx(file, &size) && (uint64_t)size.QuadPart > limit) {
+        size.QuadPart = (LONGLONG)limit;
+        SetFilePointerEx(file, size, NULL, FILE_BEGIN);
+        SetEndOfFile(file);
+    }
+    CloseHandle(file);
+}
+
+/* Points descriptor 1 or 2 at the end of a file. In a console program the standard handle follows. */
+static void repro_redirect(int descriptor, const char *path)
+{
+    int file = _wopen(repro_wide(path), _O_WRONLY | _O_APPEND | _O_BINARY);
+    if (file < 0 || _dup2(file, descriptor) < 0)
+        repro_give_up("cannot write %s: %s", path, strerror(errno));
+    _close(file);
+}
+
+static repro_child repro_start_child(const char *self, const char *scratch, const char *out, const char *err)
+{
+    STARTUPINFOW start = {0};
+    PROCESS_INFORMATION made = {0};
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    wchar_t *command = repro_wide(repro_format("\"%s\" %s \"%s\"", self, REPRO_WORKER_FLAG, scratch));
+    start.cb = sizeof start;
+    start.dwFlags = STARTF_USESTDHANDLES;
+    start.hStdInput = repro_handle("NUL", GENERIC_READ, TRUE);
+    start.hStdOutput = repro_handle(out, FILE_APPEND_DATA | FILE_READ_ATTRIBUTES | SYNCHRONIZE, TRUE);
+    start.hStdError = repro_handle(err, FILE_APPEND_DATA | FILE_READ_ATTRIBUTES | SYNCHRONIZE, TRUE);
+    DWORD how = CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP; /* Ctrl+C is for the watcher */
+    if (!CreateProcessW(repro_wide(self), command, NULL, NULL, TRUE, how, NULL, NULL, &start, &made))
+        repro_give_up("cannot start a process: Windows error %lu", GetLastError());
+    repro_child child = {made.hProcess, made.hThread, CreateJobObjectW(NULL, NULL)};
+    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE; /* it dies with the watcher */
+    SetInformationJobObject(child.job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+    AssignProcessToJobObject(child.job, child.process);
+    ResumeThread(child.thread);
+    CloseHandle(start.hStdInput);
+    CloseHandle(start.hStdOutput);
+    CloseHandle(start.hStdError);
+    return child;
+}
+
+/* The signal that a spec written on any system would name. */
+static const char *repro_signal_name(DWORD status)
+{
+    switch (status) {
+    case 0xC0000005: case 0xC00000FD: case 0xC000008C: return "SIGSEGV";
+    case 0x80000002: case 0xC0000006: return "SIGBUS";
+    case 0xC000001D: case 0xC0000096: return "SIGILL";
+    case 0x80000003: return "SIGTRAP";
+    case 3: case 0x40000015: case 0xC0000374: case 0xC0000409: case 0xE06D7363: return "SIGABRT";
+    default: return status >= 0xC000008D && status <= 0xC0000095 ? "SIGFPE" : NULL;
+    }
+}
+
+/* Waits a moment, and tells whether the child has ended. */
+static int repro_has_ended(repro_child child, repro_ending *ending)
+{
+    DWORD status;
+    if (WaitForSingleObject(child.process, 10) != WAIT_OBJECT_0 || !GetExitCodeProcess(child.process, &status))
+        return 0;
+    ending->signal = repro_signal_name(status);
+    ending->status = status;
+    return 1;
+}
+
+/* Ends the child and what it started. Whether it went: one inside a wedged kernel driver does not. */
+static int repro_end_child(repro_child child)
+{
+    TerminateJobObject(child.job, 1);
+    TerminateProcess(child.process, 1);
+    int gone = WaitForSingleObject(child.process, 5000) == WAIT_OBJECT_0;
+    CloseHandle(child.job);
+    CloseHandle(child.thread);
+    CloseHandle(child.process);
+    return gone;
+}
+
+static void repro_note_frame(repro_stack *stack, int at, HANDLE process, DWORD64 address)
+{
+    MEMORY_BASIC_INFORMATION region = {0};
+    wchar_t name[MAX_PATH];
+    char *text = stack->map + at * REPRO_FRAME_ROOM;
+    VirtualQueryEx(process, (void *)(uintptr_t)address, &region, sizeof region);
+    stack->frames[at] = address;
+    if (region.Type == MEM_IMAGE && K32GetModuleBaseNameW(process, region.AllocationBase, name, MAX_PATH))
+        WideCharToMultiByte(CP_UTF8, 0, name, -1, text, REPRO_FRAME_ROOM - 32, NULL, NULL);
+    snprintf(text + strlen(text), 32, *text ? "+0x%llx" : "0x%llx",
+             (unsigned long long)(address - (*text ? (uintptr_t)region.AllocationBase : 0)));
+}
+
+#if defined(_M_X64) || defined(__x86_64__)
+static repro_stack *repro_own_stack;
+
+static LONG WINAPI repro_note_stack(EXCEPTION_POINTERS *exception)
+{
+    CONTEXT frame = *exception->ContextRecord;
+    for (int at = 0; at < REPRO_FRAMES && frame.Rip; at++) {
+        DWORD64 base, parent;
+        void *handler_data;
+        PRUNTIME_FUNCTION function = RtlLookupFunctionEntry(frame.Rip, &base, NULL);
+        repro_note_frame(repro_own_stack, at, GetCurrentProcess(), frame.Rip);
+        if (function)
+            RtlVirtualUnwind(0, base, frame.Rip, function, &frame, &handler_data, &parent, NULL);
+        else if (at || !ReadProcessMemory(GetCurrentProcess(), (void *)frame.Rsp, &frame.Rip, 8, NULL))
+            break;
+        else
+            frame.Rsp += 8; /* a leaf function */
+    }
+    return TerminateProcess(GetCurrentProcess(), exception->ExceptionRecord->ExceptionCode);
+}
+
+static void repro_prepare_stacks(repro_stack *stack)
+{
+    repro_own_stack = stack;
+    SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX); /* a dialog would turn a crash into a hang */
+    SetUnhandledExceptionFilter(repro_note_stack);
+}
+
+static void repro_take_stack(repro_child child, repro_stack *stack)
+{
+    HMODULE helper = LoadLibraryExW(L"dbghelp.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
+    BOOL (WINAPI *begin)(HANDLE, PCSTR, BOOL) = repro_symbol(helper, "SymInitialize");
+    BOOL (WINAPI *end)(HANDLE) = repro_symbol(helper, "SymCleanup");
+    DWORD (WINAPI *set_options)(DWORD) = repro_symbol(helper, "SymSetOptions");
+    BOOL (WINAPI *walk)(DWORD, HANDLE, HANDLE, STACKFRAME64 *, void *, void *, void *, void *, void *) =
+        repro_symbol(helper, "StackWalk64");
+    void *tables = repro_symbol(helper, "SymFunctionTableAccess64");
+    void *bases = repro_symbol(helper, "SymGetModuleBase64");
+    CONTEXT context = {0};
+    STACKFRAME64 frame = {0};
+    context.ContextFlags = CONTEXT_FULL;
+    if (!helper || SuspendThread(child.thread) == (DWORD)-1 || !GetThreadContext(child.thread, &context))
+        return;
+    set_options(SYMOPT_DEFERRED_LOADS);
+    begin(child.process, "", TRUE); /* with no search path, it asks no symbol server */
+    frame.AddrPC.Offset = context.Rip;
+    frame.AddrStack.Offset = context.Rsp;
+    frame.AddrFrame.Offset = context.Rbp;
+    frame.AddrPC.Mode = frame.AddrStack.Mode = frame.AddrFrame.Mode = AddrModeFlat;
+    for (int at = 0; at < REPRO_FRAMES; at++) {
+        if (!walk(IMAGE_FILE_MACHINE_AMD64, child.process, child.thread, &frame, &context, NULL, tables, bases, NULL))
+            break;
+        repro_note_frame(stack, at, child.process, frame.AddrPC.Offset);
+    }
+    end(child.process);
+}
+#else
+#define repro_prepare_stacks(stack) ((void)repro_note_frame, SetErrorMode(SEM_NOGPFAULTERRORBOX))
+#define repro_take_stack(child, stack) (void)0
+#endif
+
+static const char *repro_frame_name(repro_stack *stack, int at)
+{
+    return repro_format("%.*s", REPRO_FRAME_ROOM, stack->map + at * REPRO_FRAME_ROOM);
+}
+
+static char *repro_registry(const char *key, const char *name)
+{
+    DWORD size = sizeof repro_wide_room;
+    if (RegGetValueW(HKEY_LOCAL_MACHINE, repro_wide(key), repro_wide(name), RRF_RT_REG_SZ, NULL, repro_wide_room, &size))
+        return NULL;
+    return repro_trim(repro_narrow(repro_wide_room));
+}
+
+static void repro_json_host(repro_text *json)
+{
+    const char *current = "SOFTWARE\\Microsoft\\Windows NT\\CurrentVersion";
+    const char *processor = "HARDWARE\\DESCRIPTION\\System\\CentralProcessor\\0";
+    const char *displays = "SYSTEM\\CurrentControlSet\\Control\\Class\\{4d36e968-e325-11ce-bfc1-08002be10318}";
+    char *name = repro_registry(current, "ProductName"), *build = repro_registry(current, "CurrentBuildNumber");
+    SYSTEM_INFO system;
+    GetNativeSystemInfo(&system);
+    if (name && build && atoi(build) >= 22000 && !strncmp(name, "Windows 10", 10))
+        name[9] = '1'; /* the registry goes on saying 10 */
+    repro_json(json, "os", "{\"system\": \"Windows\"");
+    repro_json_string(json, "name", name);
+    repro_json_string(json, "kernel", build);
+    repro_json_string(json, "architecture", repro_getenv("PROCESSOR_ARCHITECTURE"));
+    repro_add(json, "}, \"cpu\": {\"threads\": %lu", system.dwNumberOfProcessors);
+    repro_json_string(json, "name", repro_registry(processor, "ProcessorNameString"));
+    repro_add(json, "}, \"gpus\": [");
+    for (int number = 0; number < 64; number++) {
+        const char *adapter = repro_format("%s\\%04d", displays, number);
+        if (!repro_registry(adapter, "DriverDesc"))
+            continue;
+        repro_json(json, NULL, "{");
+        repro_json_string(json, "name", repro_registry(adapter, "DriverDesc"));
+        repro_json_string(json, "driver", repro_registry(adapter, "ProviderName"));
+        repro_json_string(json, "driver_version", repro_registry(adapter, "DriverVersion"));
+        repro_json_string(json, "driver_date", repro_registry(adapter, "DriverDate"));
+        repro_json_string(json, "driver_release", repro_registry(adapter, "RadeonSoftwareVersion"));
+        repro_add(json, "}");
+    }
+    repro_add(json, "]");
+}
+
+#endif

@@ -1,0 +1,108 @@
+"""Prints the parts of a spec that are not calls, as the tables that the support header reads."""
+
+from collections.abc import Iterable, Sequence
+
+from clrepro.export.c_text import fields, indented, integer, real, string, strings
+from clrepro.export.choices import Choice
+from clrepro.machine.device import ABILITIES
+from clrepro.machine.selector import Selector, describe
+from clrepro.machine.switches import DRIVER_SWITCHES
+from clrepro.opencl.constants import error_name
+from clrepro.plan.check import Run, Spec
+from clrepro.plan.ops import Plan
+from clrepro.plan.references import sources
+from clrepro.plan.returns import codes
+from clrepro.spec.problems import Document, listed
+
+
+def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], plans: list[Plan]) -> list[str]:
+    document = spec.runs[run]
+    expected = document.get("expected", {})
+    stdout = expected["stdout"].encode(errors="replace") if "stdout" in expected else None
+    signatures = [_signature(each) for each in listed(document.get("observed", []))]
+    switches = [
+        f"{{{string(name)}, {string(value)}, {int(name in DRIVER_SWITCHES)}}}"
+        for name, value in document.get("env", {}).items()
+    ]
+    members = {
+        "variant": run is not None and string(run),
+        "steps": function,
+        "is_control": int(run in spec.controls),
+        "has_own_device": int(spec.has_own_device(run)),
+        "attempts": int(document.get("attempts", 1)),
+        "timeout": real(spec.plans[run].timeout),
+        "device": document.get("device") and _selector(document["device"]),
+        "requires": _requires(document.get("requires", {}), spec.plans[run]).removeprefix("{0}"),
+        "setup": _optional(listed(document.get("setup", []))),
+        "env": _array("repro_variable", switches),
+        "takes_values_from": _optional([name for name in sources(spec.plans[run]) if name != run]),
+        "expected_stdout": stdout is not None and string(stdout),
+        "stdout_size": len(stdout or b""),
+        "stdout_in_any_order": int(expected.get("stdout_order") == "any"),
+        "observed": _array("repro_signature", signatures, closed=False),
+        "signature_count": len(signatures),
+        "choices": _array("repro_choice", [_choice(each, plans) for each in choices], closed=False),
+    }
+    lines = (f".{name} = {value}," for name, value in members.items() if value)
+    return ["{", *indented(part for line in lines for part in line.split("\n")), "},"]
+
+
+def _array(ctype: str, items: list[str], closed: bool = True) -> str | None:
+    """With an entry a line, unless there is only one."""
+    if not items:
+        return None
+    if len(items) == 1:
+        return f"(const {ctype}[]){{{items[0]}{', {0}' * closed}}}"
+    return "\n".join(
+        [f"(const {ctype}[]){{", *indented(f"{item}," for item in items + ["{0}"] * closed), "}"]
+    )
+
+
+def _optional(texts: Sequence[str]) -> str | None:
+    return strings(texts) if texts else None
+
+
+def _selector(selector: Selector) -> str:
+    texts = {key: string(selector[key]) for key in ("platform", "name", "driver", "type") if key in selector}
+    index = min(int(selector.get("index", 0)), 2**31)
+    return fields(**texts, has_index="index" in selector, index=index)
+
+
+def _abilities(names: Iterable[str]) -> str | None:
+    return _array("repro_ability", [f"{{{string(name)}, {string(ABILITIES[name])}}}" for name in names])
+
+
+def _requires(requires: Document, plan: Plan) -> str:
+    others = requires.get("devices", [])
+    abilities = [f"svm_{requires['svm']}"] if "svm" in requires else []
+    return fields(
+        extensions=_optional(listed(requires.get("extensions", []))),
+        **{key: string(requires[key]) for key in ("opencl", "opencl_c") if key in requires},
+        work_group_size=requires.get("work_group_size") and integer(int(requires["work_group_size"])),
+        abilities=_abilities(abilities + ["images"] * bool(requires.get("images"))),
+        for_objects=_abilities(sorted(plan.needs)),
+        devices=_array("repro_selector", [_selector(other) for other in others], closed=False),
+        device_count=len(others),
+        devices_wording=string("; ".join(map(describe, others))) if others else None,
+    )
+
+
+def _signature(signature: Document) -> str:
+    alternatives = {key: listed(signature[key]) for key in signature if key != "got"}
+    if "error" in signature:
+        alternatives["error"] = [error_name(code) for code in codes(signature["error"])]
+    return fields(**{key: strings(texts) for key, texts in alternatives.items()}, has_got="got" in signature)
+
+
+def _choice(choice: Choice, plans: list[Plan]) -> str:
+    plan = choice.plan or Plan({}, (), (), 0)
+    return fields(
+        device=choice.device is not None and string(choice.device.encode(errors="replace").lower()),
+        features=choice.features is not None and strings(choice.features),
+        binaries=[each.binaries for each in plans].index(plan.binaries) if choice.plan else 0,
+        refusal=choice.refusal and string(choice.refusal),
+        source_stands_in=bool(choice.refusal and choice.plan),
+        loaded=_optional([text for pair in dict(plan.binaries).items() for text in pair]),
+        from_source=_optional(plan.from_source),
+        needs=_abilities(sorted(plan.needs)),
+    )

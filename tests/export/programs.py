@@ -1,0 +1,97 @@
+"""Exports a spec, builds it as the docs say, runs it, and compares it with replay."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from clrepro.bundle.opening import opened
+from clrepro.bundle.results import valid_result
+from clrepro.export.build import write_folder
+from clrepro.export.program import translate
+from clrepro.export.returned import judged_in_full
+from clrepro.run.judge import VERDICTS
+from tests.doubles import tracing
+from tests.drivers import need_program
+
+BUILD = ("-std=c99", "-Wall", "-Werror", "repro.c", "-lOpenCL", "-lm")
+# What must not depend on who made the calls.
+COMPARED = ("symptom", "step", "call", "label", "position", "rounds", "error", "accepted", "signal", "diff")
+
+
+@dataclass
+class Ran:
+    status: int
+    stdout: str
+    stderr: str
+    result: dict | None
+
+
+@dataclass
+class Exported:
+    spec: Path
+    folder: Path
+
+    def run(self, driver, *arguments, env=None):
+        """Through the system's loader, with `driver` as its only one."""
+        vendors = {"OCL_ICD_VENDORS": driver.argument}
+        result = self.folder / "repro-result.json"
+        result.unlink(missing_ok=True)
+        done = subprocess.run(
+            [self.folder / "a.out", *arguments],
+            cwd=self.folder,
+            env=os.environ | driver.env | vendors | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
+        written = valid_result(json.loads(result.read_bytes()), "result") if result.exists() else None
+        if written and written["device"]:
+            driver.assert_ran(written)
+        return Ran(done.returncode, done.stdout, done.stderr, written)
+
+    def merged(self, result):
+        with opened(self.spec) as bundle:
+            return valid_result(judged_in_full(bundle.spec, result, "result"), "merged result")
+
+
+def export(spec, folder):
+    with opened(spec) as bundle:
+        write_folder(translate(bundle.spec), folder)
+    subprocess.run([need_program("cc"), *BUILD], cwd=folder, check=True)
+    return Exported(spec, folder)
+
+
+def essence(outcome):
+    failure = outcome["failure"] or {}
+    return {
+        "verdict": outcome["verdict"],
+        "attempts": outcome["attempts"],
+        "device": outcome["device"],
+        "failure": {key: failure.get(key) for key in COMPARED} if outcome["verdict"] != "skipped" else None,
+        "binaries": outcome.get("binaries") or {},
+        "variants": {name: essence(variant) for name, variant in outcome.get("variants", {}).items()},
+    }
+
+
+def calls_of(tracer):
+    """Without the trivial kernel, which is new each time and no part of the spec."""
+    runs = [[str(call) for call in calls] for calls in tracer.runs()]
+    return [calls for calls in runs if not any("b'trivial'" in call for call in calls)]
+
+
+def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(), **options):
+    """The verdicts, the failures and the calls are those of replay. Gives the merged result."""
+    ours, theirs = (tracing(program.folder, driver, faults=faults, missing=missing) for _ in range(2))
+    replayed = replay_on(theirs, program.spec, with_stacks=False, **options)
+    ran = program.run(ours, *arguments)
+    assert ran.status == VERDICTS[replayed["verdict"]], (ran.stdout, ran.stderr, replayed)
+    merged = program.merged(ran.result)
+    assert essence(merged) == essence(replayed)
+    assert ran.result["attempts"] == merged["attempts"]
+    for name, variant in merged["variants"].items():
+        assert ran.result["variants"][name]["verdict"] == variant["verdict"]
+    assert calls_of(ours) == calls_of(theirs)
+    return merged

@@ -1,0 +1,228 @@
+"""Each way in which a run can end, with faults injected into a real driver."""
+
+import os
+import pty
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from tests.doubles import Fault, simulated_amd, tracing
+from tests.drivers import need_driver
+from tests.export.programs import assert_agrees, export
+
+SPEC = r"""
+clrepro: 1
+title: Many ways to fail
+programs:
+  main: {code: 'kernel void k(global int *x) { printf("b\na%d\n", ++*x); }'}
+queues: {q0: {}, q1: {}}
+buffers:
+  x: {type: int, data: [0]}
+steps:
+  - id: rounds
+    repeat: 2
+    steps:
+      - {kernel: k, args: [x], global: 1}
+      - {flush: [q0, q1], timeout: 0.3}
+  - {marker: q0}
+  - {id: total, read: x, expect: [2], blocking: false}
+expected: {stdout: "a1\r\na2\nb\nb", stdout_order: any}
+observed:
+  - {symptom: [hang, error], step: rounds, call: clFlush}
+  - {symptom: crash, signal: SIGSEGV}
+"""
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ways")
+    (folder / "spec.yaml").write_text(SPEC)
+    return export(folder, folder / "out")
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"),
+    [
+        (Fault("clRetainEvent", "crash"), "passed"),
+        (Fault("clFlush", "hang", nth=4), "reproduced"),
+        (Fault("clFlush", "CL_OUT_OF_RESOURCES", nth=2), "reproduced"),
+        (Fault("clFlush", "crash"), "reproduced"),
+        (Fault("clFlush", "abort"), "different"),
+        (Fault("clFlush", "exit"), "different"),
+        (Fault("clBuildProgram", "CL_BUILD_PROGRAM_FAILURE"), "different"),
+        (Fault("clEnqueueNDRangeKernel", "CL_OUT_OF_RESOURCES"), "different"),
+        (Fault("clEnqueueReadBuffer", "crash"), "skipped"),  # the trivial kernel crashes too
+        (Fault("clGetDeviceIDs", "crash"), "skipped"),
+    ],
+    ids=str,
+)
+def test_a_fault(program, replay_on, fault, verdict):
+    assert assert_agrees(program, replay_on, "pocl-3.1", faults=[fault])["verdict"] == verdict
+
+
+def test_a_missing_function(program, replay_on):
+    result = assert_agrees(program, replay_on, "pocl-3.1", missing=["clEnqueueMarkerWithWaitList"])
+    assert result["reason"] == "the driver lacks clEnqueueMarkerWithWaitList"
+
+
+def test_a_crash_at_the_exit_comes_before_a_deferred_mismatch(write_spec, replay_on, tmp_path):
+    spec = write_spec(
+        "buffers: {x: {type: int, data: [0]}}\nsteps: [{read: x, expect: [1], blocking: false}]"
+    )
+    program = export(spec, tmp_path / "out")
+    assert assert_agrees(program, replay_on, "pocl-3.1")["failure"]["step"] == "#1"
+    crashed = assert_agrees(program, replay_on, "pocl-3.1", faults=[Fault("exit", "crash")])
+    assert (crashed["failure"]["step"], crashed["failure"]["signal"]) == ("exit", "SIGSEGV")
+
+
+@pytest.mark.parametrize("effect", ["hang", "crash"])
+def test_the_stack_leads_into_the_driver(program, tmp_path, effect):
+    ran = program.run(tracing(tmp_path, faults=[Fault("clFlush", effect)]))
+    assert any(
+        frame.startswith("libtracing.so+0x") for frame in program.merged(ran.result)["failure"]["stack"]
+    )
+
+
+def test_variants_expected_values_and_signatures(write_spec, replay_on, tmp_path):
+    spec = write_spec(
+        r"""
+        attempts: 2
+        programs:
+          main: {code: 'kernel void k(global int *x) { *x += TERM; printf("\xff\n"); }', options: -DTERM=1}
+        buffers: {x: {type: int, data: [0]}}
+        steps:
+          - id: rounds
+            repeat: 2
+            steps:
+              - {kernel: k, args: [x], global: 1}
+              - {id: sum, read: x, expect: {variant: reference}}
+        expected: {stdout: "\\xff\n\\xff\n"}
+        observed: [{got: [5]}, {symptom: build-failure, message: nowhere}, {symptom: wrong-output}]
+        variants:
+          reference: {control: true}
+          five: {programs: {main: {options: -DTERM=5}}}
+          six: {control: true, programs: {main: {options: -DTERM=6}}}
+          shorter: {steps: {rounds: {repeat: 1}}}
+          longer: {steps: {rounds: {repeat: 3}}}
+          broken: {attempts: 1, programs: {main: {options: -DTERM=nowhere}}}
+          silent: {expected: {stdout: ""}}
+          foreign: {env: {LD_DEBUG: files}}
+          conditional: {setup: [the moon is full]}
+          elsewhere: {device: {type: gpu}}
+          demanding: {requires: {extensions: [cl_none]}}
+        """
+    )
+    program = export(spec, tmp_path / "out")
+    result = assert_agrees(program, replay_on, "pocl-3.1", "--attempts=1", attempts=1)
+    verdicts = {name: variant["verdict"] for name, variant in result["variants"].items()}
+    judged = {"reference": "passed", "five": "reproduced", "six": "different", "broken": "reproduced"}
+    assert verdicts == dict.fromkeys(verdicts, "skipped") | judged | {"silent": "reproduced"}
+    assert any("The control 'six' failed" in note for note in result["notes"])
+
+    debugged = program.run(need_driver("pocl-3.1"), "--in-process=five")
+    assert (debugged.status, debugged.result) == (1, None)
+
+
+def test_env_is_applied_once_allowed(write_spec, replay_on, tmp_path):
+    spec = write_spec(
+        """
+        env: {POCL_MAX_PTHREAD_COUNT: "3", UNHEARD_OF: x}
+        attempts: 2
+        steps: [{query: CL_DEVICE_MAX_COMPUTE_UNITS, expect: 3}]
+        variants: {fewer: {env: {POCL_MAX_PTHREAD_COUNT: "1"}}}
+        """
+    )
+    program = export(spec, tmp_path / "out")
+    assert "--allow-env UNHEARD_OF" in assert_agrees(program, replay_on, "pocl-3.1")["reason"]
+    allowed = frozenset({"UNHEARD_OF"})
+    result = assert_agrees(program, replay_on, "pocl-3.1", "--allow-env", *allowed, allow_env=allowed)
+    assert result["attempts"]["passed"] == 2
+    assert result["variants"]["fewer"]["failure"]["answer"]["actual"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("option", "selector", "name"),
+    [
+        ("index=1", {"index": 1}, "gfx900"),
+        ("platform=Advanced Micro Devices, Inc, name=GFX900", {"name": "gfx900"}, "gfx900"),
+        ("name=gfx90", {"name": "gfx90"}, None),
+    ],
+)
+def test_the_device_option(program, replay_on, option, selector, name):
+    driver = simulated_amd(["Hawaii", "gfx900"])
+    result = assert_agrees(program, replay_on, driver, "--device", option, device=selector)
+    assert (result["device"] or {}).get("name") == name
+
+
+def test_in_process_makes_the_calls_itself(program, tmp_path):
+    assert program.run(need_driver("pocl-3.1"), "--in-process").status == 0
+    crashing = tracing(tmp_path, faults=[Fault("clFlush", "crash")])
+    assert program.run(crashing, "--in-process", env={"TMPDIR": str(tmp_path)}).status == -signal.SIGSEGV
+    assert len(crashing.processes()) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--fast"],
+        ["--attempts", "0"],
+        ["--timeout"],
+        ["--device", "gpu"],
+        ["--in-process=x"],
+        ["--result", "/a/b"],
+    ],
+)
+def test_bad_usage(program, arguments):
+    ran = program.run(need_driver("pocl-3.1"), *arguments)
+    assert (ran.status, ran.result) == (2, None)
+    assert ran.stderr.startswith("error: ")
+
+
+def test_an_edited_kernel_gives_a_verdict_but_no_result(write_spec, tmp_path):
+    program = export(write_spec("programs: {main: {code: 'kernel void k() {}'}}"), tmp_path / "out")
+    (program.folder / "main.cl").write_text("kernel void k() { no longer C, and longer }")
+    ran = program.run(need_driver("pocl-3.1"))
+    assert (ran.status, ran.result) == (1, None)
+    assert "main.cl has changed" in ran.stdout
+
+
+@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 125)])
+def test_a_terminal_is_asked_about_setup(write_spec, tmp_path, answer, status):
+    program = export(write_spec("setup: [HBCC is on]\nsteps: [{finish: queue}]"), tmp_path / "out")
+    ours, theirs = pty.openpty()
+    os.write(ours, answer)
+    env = os.environ | {"OCL_ICD_VENDORS": need_driver("pocl-3.1").argument}
+    done = subprocess.run(program.folder / "a.out", cwd=tmp_path, env=env, stdin=theirs, stderr=theirs)
+    assert b"HBCC is on? [y/N]" in os.read(ours, 4096)
+    assert done.returncode == status
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_an_interrupted_run_leaves_a_note_and_no_worker(program, tmp_path):
+    tracer = tracing(tmp_path, faults=[Fault("clFlush", "hang")])
+    (scratch := tmp_path / "tmp").mkdir()
+    env = os.environ | tracer.loader_env | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([program.folder / "a.out", "--timeout", "300"], cwd=tmp_path, env=env) as watcher:
+        while watcher.poll() is None and not tracer.runs():
+            time.sleep(0.05)
+        (worker,) = psutil.Process(watcher.pid).children()
+        watcher.send_signal(signal.SIGINT)
+    assert (watcher.returncode, worker.is_running(), list(scratch.iterdir())) == (130, False, [])
+    assert "began and never finished" in (tmp_path / "repro-result.json").read_text()
+
+
+def test_the_result_has_the_machine_and_nothing_private(write_spec, tmp_path):
+    home = tmp_path / "alexandra"
+    spec = write_spec(f"programs: {{main: {{code: '#error {home}/x /scratch/alexandra/y'}}}}")
+    ran = export(spec, home / "out").run(
+        need_driver("pocl-3.1"), env={"HOME": str(home), "USER": "alexandra"}
+    )
+    assert "~/x /scratch/<user>/y" in ran.result["failure"]["build_log"]
+    assert "alexandra" not in str(ran.result)
+    (platform,) = ran.result["machine"]["platforms"]
+    assert platform["devices"][0]["info"]["CL_DRIVER_VERSION"] == "3.1+debian"
+    assert "libpocl" in ran.result["driver"]["library"]
