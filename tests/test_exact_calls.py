@@ -10,7 +10,7 @@ from tests.doubles.trace import content
 from tests.drivers import BUNDLES
 
 # A byte order mark, CRLF, Latin-1 and no final newline: all of it is to arrive.
-SOURCE = b"\xef\xbb\xbf// caf\xe9\r\nkernel void add(global int *sum, int term) { sum[get_global_id(0)] += term * N; }"
+SOURCE = b"\xef\xbb\xbf// caf\xe9\r\nkernel void add(global int *a, int b) { a[get_global_id(0)] += b * N; }"
 OPTIONS = '-DN=1  -DWORD="two" -cl-mad-enable '
 SPEC = f"""
     programs:

@@ -121,6 +121,12 @@ def _scalar(entry: Entry, word: str, element: ElementType) -> float:
     if element.scalar == "half" and value:
         step = spacing(value, element)
         value = math.copysign(abs(value) // step * step, value)
+        if not 2**-14 <= abs(value) < 2**17:
+            raise entry.refusal(
+                f"piglit's tester garbles {word[:40]}, which is outside a half's normal range"
+            )
+        if abs(value) > 2**16:  # its exponent is all ones; piglit's tests mark unchecked places this way
+            return math.copysign(math.nan, value)
     stored = TYPES[element.scalar].unpack(TYPES[element.scalar].pack([value]))[0]
     return stored if math.isinf(stored) else value  # as typed, where the spec rounds it the same way
 
