@@ -15,6 +15,7 @@ from clrepro.spec.problems import Document, Mistake, Where, each, listed
 
 _TEXT_ROOM = 1 << 20
 _LIST_ROOM = 1 << 16
+_SPARE_ITEMS = 64  # room for a longer answer than was expected, which is no error of the driver's
 
 
 @dataclass
@@ -33,6 +34,10 @@ def answer(state: Lowering, subject: str, ctype: str, wanted: Document, *at: str
     """`wanted` may hold `expect` and `result`; `ctype` is as in `opencl.constants.ANSWERS`."""
     if ctype != "text" and not ctype.endswith("[]"):
         return _number(state, subject, ctype, wanted, at)
+    if subject == "CL_PROGRAM_BINARY_SIZES" and (
+        "result" in wanted or isinstance(wanted.get("expect"), dict)
+    ):
+        return _first_of_list(state, subject, ctype.removesuffix("[]"), wanted, at)
     if "result" in wanted:
         raise Mistake(f"{subject} is not one number or object, so it cannot be named", *at, "result")
     return (_text if ctype == "text" else _list)(state, subject, ctype.removesuffix("[]"), wanted, at)
@@ -64,6 +69,17 @@ def _number(state: Lowering, subject: str, ctype: str, wanted: Document, at: Whe
     return Answer(Out(ctype, (name,)), size_of(ctype), checks)
 
 
+def _first_of_list(state: Lowering, subject: str, ctype: str, wanted: Document, at: Where) -> Answer:
+    first = _number(state, subject, ctype, wanted, at)
+    assert isinstance(first.pointer, Out)
+    names = first.pointer.names + _spare_names(state, ctype, _SPARE_ITEMS)
+    return Answer(Out(ctype, names), len(names) * size_of(ctype).value, first.checks)
+
+
+def _spare_names(state: Lowering, ctype: str, count: int) -> tuple[str, ...]:
+    return tuple(state.temporary("listed@answer", ctype).name for _ in range(count))
+
+
 def _text(state: Lowering, subject: str, _: str, wanted: Document, at: Where) -> Answer:
     room = state.scratch_memory(_TEXT_ROOM, "text")
     if "expect" not in wanted:
@@ -91,7 +107,7 @@ def _list(state: Lowering, subject: str, ctype: str, wanted: Document, at: Where
     length = state.temporary(f"{subject.removeprefix('CL_').lower()}@size", "size_t").name
     checks: list[Op] = [CheckNumber(f"the size of {subject}", length, "equals", len(items) * element.size)]
     if ctype in HANDLES:
-        names = tuple(state.temporary("listed@answer", ctype).name for _ in range(len(items) + 64))
+        names = _spare_names(state, ctype, len(items) + _SPARE_ITEMS)
         for name, (given, inner) in zip(names, items, strict=False):
             checks.append(CheckNumber(subject, name, "equals", _operand(state, given, ctype, (*at, *inner))))
         return Answer(Out(ctype, names), len(names) * element.size, checks, Out("size_t", (length,)))

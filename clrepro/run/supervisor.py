@@ -41,6 +41,7 @@ class Source:
     loaded: str = "loader"  # or `direct`, or `embedded`
     library: str | None = None
     left_out: frozenset[int] = frozenset()  # platforms that hang or crash when they are asked
+    offline: bool = False  # lists the devices that AMD's driver can compile for, installed or not
 
 
 class NoDevices(Exception):
@@ -75,7 +76,7 @@ def started(source: Source, env: Mapping[str, str], waiting: Waiting = lambda _:
             struct.pack("q", protocol.STARTING).ljust(_WORDS.size, b"\0")
         )
         (scratch / protocol.REPLIES).touch()
-        arguments = str(scratch), source.library or "", *map(str, source.left_out)
+        arguments = str(scratch), source.library or "", "offline" * source.offline, *map(str, source.left_out)
         command, pipe = processes.python_command("clrepro.worker.main", *arguments), subprocess.PIPE
         process = held.enter_context(
             processes.running(

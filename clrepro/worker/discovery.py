@@ -24,7 +24,7 @@ def as_text(content: bytes) -> str:
     return content.partition(b"\0")[0].decode(errors="replace")
 
 
-def devices_of(driver: Driver, platform: int, position: int) -> Iterator[tuple[Device, int]]:
+def devices_of(driver: Driver, platform: int, position: int, offline: bool) -> Iterator[tuple[Device, int]]:
     """Each device with its handle."""
     ask_platform, list_devices, ask_device = (
         driver.function(platform, name) for name in ("clGetPlatformInfo", "clGetDeviceIDs", "clGetDeviceInfo")
@@ -33,9 +33,22 @@ def devices_of(driver: Driver, platform: int, position: int) -> Iterator[tuple[D
         key: as_text(answer_bytes(ask_platform, platform, VALUES[f"CL_PLATFORM_{key}"])).strip()
         for key in ("NAME", "VENDOR", "VERSION", "EXTENSIONS")
     }
-    found = handles(list_devices, platform, VALUES["CL_DEVICE_TYPE_ALL"]) if list_devices else []
+    if offline:
+        found = _offline_devices(driver, platform) if "cl_amd_offline_devices" in about["EXTENSIONS"] else []
+    else:
+        found = handles(list_devices, platform, VALUES["CL_DEVICE_TYPE_ALL"]) if list_devices else []
     for index, handle in enumerate(found):
         yield _describe(ask_device, handle, about, (position, index), driver.library_of(platform)), handle
+
+
+def _offline_devices(driver: Driver, platform: int) -> list[int]:
+    """clGetDeviceIDs never lists them. A context from a type does, if the property is exactly 1."""
+    create = driver.function(platform, "clCreateContextFromType")
+    wanted = [VALUES["CL_CONTEXT_PLATFORM"], platform, VALUES["CL_CONTEXT_OFFLINE_DEVICES_AMD"], 1, 0]
+    properties = ffi.new("uintptr_t[]", wanted)
+    context = create(address_of(properties), VALUES["CL_DEVICE_TYPE_ALL"], 0, 0, 0) if create else 0
+    ask = driver.function(platform, "clGetContextInfo") if context else None
+    return list(memoryview(answer_bytes(ask, context, VALUES["CL_CONTEXT_DEVICES"])).cast("Q"))
 
 
 def _describe(

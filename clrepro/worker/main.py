@@ -20,13 +20,13 @@ from clrepro.worker.driver import Driver, Unavailable
 from clrepro.worker.execute import Execution
 
 
-def main(scratch: str, library: str, *left_out: str) -> None:
+def main(scratch: str, library: str, offline: str, *left_out: str) -> None:
     """`library` is empty for the system's loader; `left_out` are platforms that must not be asked."""
     serve_parent()
     gc.disable()
     worker = _Worker(Path(scratch))
     try:
-        worker.serve(library or None, set(map(int, left_out)))
+        worker.serve(library or None, bool(offline), set(map(int, left_out)))
     except MemoryError:
         worker.reply(ending="unjudged", reason="this machine has too little memory for the spec's data")
     except (OSError, Unavailable) as error:
@@ -49,14 +49,14 @@ class _Worker:
     def reply(self, **facts: Any) -> None:
         self.replies.write(json.dumps(facts, default=sorted).encode() + b"\n")
 
-    def serve(self, library: str | None, left_out: set[int]) -> None:
+    def serve(self, library: str | None, offline: bool, left_out: set[int]) -> None:
         self.progress[0] = protocol.LOADING
         driver = Driver(library)
         found: dict[tuple[int, int], tuple[Device, tuple[int, int]]] = {}
         for position, platform in enumerate(driver.platforms()):
             if position not in left_out:
                 self.progress[0] = protocol.ASKING_PLATFORM - position
-                for device, handle in devices_of(driver, platform, position):
+                for device, handle in devices_of(driver, platform, position, offline):
                     found[device.position] = device, (platform, handle)
         self.progress[0] = protocol.PREPARING
         self.reply(devices=[vars(device) for device, _ in found.values()], pid=os.getpid())

@@ -1,0 +1,93 @@
+"""Asks a driver questions by running small specs in workers, where a hang or a crash does no harm."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from clrepro.errors import InputError
+from clrepro.machine.device import Device
+from clrepro.machine.selector import Selector, select
+from clrepro.plan.check import check_document
+from clrepro.plan.ops import Check, walk
+from clrepro.report.outcome import what_happened
+from clrepro.run import finding
+from clrepro.run.judge import Failure, judge
+from clrepro.run.supervisor import NoDevices, Waiting
+from clrepro.spec.files import Files
+from clrepro.spec.problems import Document
+from clrepro.version import FORMAT
+from clrepro.worker.protocol import EXIT, Job
+
+RECORDED = {"fill": 0}  # as an `expect`: in a step with an id, the memory is recorded and not compared
+
+
+class Failed(InputError):
+    def __init__(self, device: Device, failure: Failure) -> None:
+        said = [failure[key].strip() for key in ("build_log", "stderr") if failure.get(key, "").strip()]
+        place = f", at {failure['label']}" if failure.get("label", "").startswith("program") else ""
+        super().__init__("\n".join([f"on {device}{place}: {what_happened(failure)}", *said[:1]]))
+        self.failure = failure
+
+
+@dataclass(frozen=True)
+class Asker:
+    workers: finding.Workers
+    env: Mapping[str, str]
+
+    def installed(self) -> list[Device]:
+        if self.workers.source.offline:  # the embedded driver is no stand-in for AMD's
+            return self.workers.devices(self.env)
+        return self.workers.devices_or_embedded(self.env)
+
+    def choose(self, selector: Selector) -> Device:
+        selection = select(selector, {}, self.installed())
+        if not selection.accepted:
+            raise InputError(finding.why_none(selector, selection))
+        return selection.accepted[0]
+
+    def ask(self, device: Device, document: Document, files: Files) -> dict[str, bytes]:
+        """Runs a spec's body, and gives what each step with an id recorded."""
+        document = {"clrepro": FORMAT, "title": "A question", **document}
+        plan = check_document(document, files).plan_for(None, device.name)
+        if reason := finding.lacking(plan, device):
+            raise InputError(f"on {device}: {reason}")
+        keys = [op.key for _, op in walk(plan.steps) if isinstance(op, Check)]
+        with (
+            files.on_disk() as folder,
+            tempfile.TemporaryDirectory(prefix="clrepro-") as scratch,
+            self.workers.fresh(self.env) as (worker, installed),
+        ):
+            same = finding.same_device(device, installed)
+            if same is None:
+                raise InputError(f"{device} is no longer listed")
+            paths = {key: str(Path(scratch, str(number))) for number, key in enumerate(keys)}
+            record = worker.run(Job(plan, same.position, str(folder), paths, unchecked=frozenset(keys)))
+            if record.position != EXIT:  # by then the answers are complete, however badly the driver leaves
+                judgement = judge(document, plan, record)
+                if judgement.failure:
+                    raise Failed(device, judgement.failure)
+                if judgement.reason:
+                    raise InputError(f"on {device}: {judgement.reason}")
+            return {key: Path(path).read_bytes() for key, path in paths.items() if Path(path).exists()}
+
+
+@contextmanager
+def asking(
+    driver: str | None, env: Mapping[str, str], waiting: Waiting, offline: bool = False
+) -> Iterator[Asker]:
+    with closing(finding.Workers(replace(finding.source_of(driver), offline=offline), waiting)) as workers:
+        try:
+            yield Asker(workers, env)
+        except NoDevices as failure:
+            raise InputError(str(failure)) from None
+
+
+def info_step(key: str, function: str, size: int, **arguments: object) -> Document:
+    """A clGet…Info call whose answer is recorded."""
+    return {
+        "id": key,
+        "call": function,
+        "args": {**arguments, "param_value": {"count": size, "expect": RECORDED}},
+    }
