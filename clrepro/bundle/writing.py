@@ -3,17 +3,18 @@
 import hashlib
 import io
 import json
+import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from clrepro import limits
-from clrepro.atomic import replacing
+from clrepro.atomic import locked, replacing
 from clrepro.bundle import names, provenance
 from clrepro.bundle.opening import Bundle, is_archive, opened
 from clrepro.bundle.readme import readme
@@ -72,30 +73,32 @@ def pack(
     if target.is_dir() or (target.exists() and target.stat().st_size and not is_archive(target)):
         raise InputError(f"{target} exists and is no archive; choose another name for the output")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(target):
-        earlier = _results_in(target, bundle)
+    warnings: list[str] = []
+    with locked(target):
+        earlier = _results_in(target, bundle, warnings)
         _write(bundle, target, own | dict(extras), [*bundle.results, *earlier, *results])
     size = target.stat().st_size
     too_large = f"{target} is {size / 1e6:.1f} MB, and GitHub takes attachments of at most 25 MB"
-    return [too_large] if size > limits.TICKET_BYTES else []
+    return warnings + [too_large] * (size > limits.TICKET_BYTES)
 
 
-def _results_in(target: Path, bundle: Bundle) -> list[Result]:
+def _results_in(target: Path, bundle: Bundle, warnings: list[str]) -> list[Result]:
     """Packing again must not throw away what people have sent in."""
-    results, old_id = [], None
     with suppress(InputError), opened(target) as old:
-        results, old_id = old.results, old.spec.id
-    if results and old_id != bundle.spec.id:
-        raise InputError(
-            f"{target} holds {len(results)} result(s) of an earlier version of the spec, which would be lost; "
-            "choose another name for the output, or delete that file"
-        )
-    return results
+        if not old.results or old.spec.id == bundle.spec.id:
+            return old.results
+        aside = target.with_stem(f"{target.stem}.{old.spec.id[:8]}")
+        while aside.exists():
+            aside = aside.with_stem(f"{aside.stem}+")
+        with target.open("rb") as source, replacing(aside) as copy:
+            shutil.copyfileobj(source, copy)
+        warnings.append(f"{target} held results of an earlier version of the spec; that is now {aside}")
+    return []
 
 
 def add_results(path: Path, results: Sequence[Result]) -> int:
     """Gives the number that were new. Two at once take turns, and the second sees what the first added."""
-    with _locked(path), ExitStack() as reading:
+    with locked(path), ExitStack() as reading:
         bundle = reading.enter_context(opened(path))
         for result in results:
             if result["bundle"] != bundle.spec.id:
@@ -107,15 +110,6 @@ def add_results(path: Path, results: Sequence[Result]) -> int:
             # Windows cannot replace a file that is open.
             _write(bundle, path, _members_of(bundle), [*bundle.results, *results], reading.close)
         return len(new)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    from filelock import FileLock
-
-    real = path.resolve()
-    with FileLock(real.with_name(f".{real.name[:200]}.lock")):
-        yield
 
 
 def _write(
