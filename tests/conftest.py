@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.drivers import ROOT, need_driver
+from tests.wine import wine  # noqa: F401 (a fixture)
 
 
 @pytest.fixture(scope="session", autouse=True)
