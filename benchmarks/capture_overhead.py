@@ -49,12 +49,9 @@ def main() -> None:
     ratios = sorted(with_layer / without for with_layer, without in zip(captured, bare, strict=True))
     print(f"{launches} launches, {capture.calls} calls, on {capture.device.name} ({capture.device.driver})")
     print(f"bare {statistics.median(bare):.2f} s, captured {statistics.median(captured):.2f} s (medians)")
-    print(
-        f"ratio {statistics.median(ratios):.2f} (median of {pairs} pairs, {ratios[0]:.2f} to {ratios[-1]:.2f})"
-    )
-    print(
-        f"journal of {sum(header.end for header in headers.values()) / 1e6:.0f} MB to spec: {converting:.1f} s"
-    )
+    print(f"ratio {statistics.median(ratios):.2f} ({pairs} pairs, from {ratios[0]:.2f} to {ratios[-1]:.2f})")
+    size = sum(header.end for header in headers.values())
+    print(f"journal of {size / 1e6:.0f} MB to spec: {converting:.1f} s")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ _TEXTS = {
     "only in the variant `as-captured`: {}.",
     "unchecked": "Reads of these are not checked, because nothing defined their values, nothing waited for "
     "them, or their memory was reused: {}.",
+    "deferred": "Only the first 2 GiB of the reads that do not block are checked.",
     "unverified": "No replay has confirmed the expected values; uninitialised bytes among them would differ.",
     "rounding": "Floating-point results have a `tolerance`, since drivers may round differently. Remove it "
     "to catch an error in the last bits.",

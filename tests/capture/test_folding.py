@@ -40,3 +40,9 @@ def test_a_round_never_waits_for_an_event_that_the_last_one_leaked():
     steps = fold(chain, Names(()), has_leaks=True)
     assert [step["after"] for step in steps[1:]] == [[step["event"]] for step in steps[:-1]]
     assert len({step["event"] for step in steps}) == 9
+
+
+def test_a_round_undoes_its_own_mapping():
+    there, back = {"map": "data"}, {"unmap": "data"}
+    steps = fold([there | {"flags": ["write"]}, *[back, there] * 4, back], Names(()), has_leaks=False)
+    assert steps[1:] == [back, {"repeat": 4, "steps": [there, back]}]

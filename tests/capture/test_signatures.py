@@ -1,6 +1,6 @@
 import pytest
 
-from clrepro.capture.analysis.signatures import kernel_parameters
+from clrepro.plan.signatures import kernel_parameters
 
 
 def described(source):

@@ -7,6 +7,7 @@ import pytest
 
 from clrepro.plan.lower import all_steps
 from tests.doubles import tracing
+from tests.drivers import need_program
 
 PASSED = "The behaviour survived: the replay passed"
 RAMP = list(range(64))
@@ -122,6 +123,21 @@ def test_a_binary_is_kept_for_its_device(capture, scenes):
         program["binary"] for program in captured.document["programs"].values() if "binary" in program
     )
     assert (captured.folder / binary[captured.device.name]).read_bytes().startswith(b"poclbin")
+    assert captured.survival.startswith(PASSED)
+
+
+def test_spirv_is_kept(capture, scenes, use_driver, tmp_path):
+    source, bitcode, module = (tmp_path / f"seven.{suffix}" for suffix in ("cl", "bc", "spv"))
+    source.write_text("kernel void seven(global int *out) { out[get_global_id(0)] = 7; }")
+    flags = ["-c", "-target", "spir64", "-emit-llvm", "-Xclang", "-no-opaque-pointers"]
+    subprocess.run([need_program("clang-15"), *flags, source, "-o", bitcode], check=True)
+    subprocess.run([need_program("llvm-spirv-15"), bitcode, "-o", module], check=True)
+    use_driver("intel")
+    captured = capture(scenes, "module", module)
+    assert (
+        captured.folder / captured.document["programs"]["seven_program"]["il"]
+    ).read_bytes() == module.read_bytes()
+    assert captured.expected == [[7] * 64]
     assert captured.survival.startswith(PASSED)
 
 

@@ -78,8 +78,9 @@ def _crash_or_error(process: Process, unfinished: list[Act], ending: Ending) -> 
     header = process.history.journal.header
     is_command, has_exited = header.process == ending.process, bool(header.exiting_thread)
     crashed = ending.signal is not None and (is_command or not has_exited)
+    has_died = not has_exited and (ending.status != 0 or not is_command)
     # A driver that calls exit() in the middle of a call has crashed too.
-    in_call = any(act.thread == header.exiting_thread or not (has_exited or is_command) for act in unfinished)
+    in_call = any(has_died or act.thread == header.exiting_thread for act in unfinished)
     if ending.status and not (unfinished and (crashed or in_call)) and (error := _fatal_error(process.acts)):
         return error
     if not (crashed or in_call):
@@ -104,6 +105,8 @@ def _fatal_error(acts: list[Act]) -> Document | None:
     if LAUNCHES & set(done) or (is_invalid and (done or errors > 1)):
         return None
     for act in acts[at + 1 :]:
+        if act.name == "clReleaseCommandQueue" and not (act.code or act.omitted):
+            act.values["command_queue"].references += 1
         act.omitted = True
     del acts[at + 1 :]
     failed.keys = {"id": "fails"}

@@ -2,11 +2,11 @@
 
 import math
 
-from clrepro.capture.analysis.signatures import kernel_parameters
 from clrepro.capture.analysis.things import Access, Act, Kernel, Mapping, Memory, Place, Program, Thing
 from clrepro.data.types import TYPES
 from clrepro.opencl.constants import GROUPS, VALUES
 from clrepro.opencl.images import pixel_layout
+from clrepro.plan.signatures import kernel_parameters
 
 _EXTENTS = {
     "CL_MEM_OBJECT_IMAGE1D": ("image_width",),

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from clrepro.capture.analysis.signatures import KernelParameter
 from clrepro.capture.recording.journal import Device, Journal
 from clrepro.data.types import ElementType
+from clrepro.plan.signatures import KernelParameter
 
 
 class Trust(IntEnum):
@@ -177,8 +177,12 @@ def wait_for(events: list[Thing], returned: int) -> Act:
     return Act("clWaitForEvents", {"num_events": len(events), "event_list": events}, returned=returned)
 
 
-def marker_for(queue: Thing, waits: list[Thing], event: Thing) -> Act:
-    values = {"num_events_in_wait_list": len(waits), "event_wait_list": waits or None, "event": [event]}
+def marker_for(queue: Thing, waits: list[Thing], event: Thing | None) -> Act:
+    values = {
+        "num_events_in_wait_list": len(waits),
+        "event_wait_list": waits or None,
+        "event": event and [event],
+    }
     return Act("clEnqueueMarkerWithWaitList", {"command_queue": queue, **values})
 
 

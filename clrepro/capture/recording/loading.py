@@ -4,7 +4,6 @@ import ctypes
 import hashlib
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +19,10 @@ from clrepro.native import Target, compile_cached
 _SOURCES = Path(__file__).with_name("layer")
 _SONAME = "libOpenCL.so.1"
 _FIND_LOADER = f"import ctypes; ctypes.CDLL('{_SONAME}'); print(open('/proc/self/maps').read())"
+_FIND_WINDOWS_LOADER = (
+    "import ctypes, _winapi; "
+    "print(_winapi.GetModuleFileName(ctypes.CDLL('OpenCL.dll', winmode=0)._handle), end='')"
+)
 
 
 @dataclass(frozen=True)
@@ -65,22 +68,21 @@ def loading(program: str, scratch: Path) -> Iterator[Loading]:
     """Processes that are started inside the block, with its environment, write journals to `scratch`."""
     if sys.platform not in ("linux", "win32"):
         raise InputError("capture works on Linux and Windows")
-    # A copy, so that the folder which goes on the search path holds nothing else.
-    layer = Path(shutil.copy(build_layer(), scratch))
+    layer = build_layer()
     env = {**os.environ, "CLREPRO_JOURNALS": str(scratch)}
     _prepend(env, "OPENCL_LAYERS", layer)
     if sys.platform == "win32":
-        with _standing_in_on_windows(program, scratch, env) as how:
+        with _standing_in_on_windows(program, layer.parent, env) as how:
             yield Loading(env, how)
     else:
-        yield Loading(env, _stand_in_if_needed(program, layer, env))
+        yield Loading(env, _stand_in_if_needed(program, layer, scratch, env))
 
 
 def _prepend(env: dict[str, str], name: str, path: Path) -> None:
     env[name] = os.pathsep.join(filter(None, [str(path), env.get(name)]))
 
 
-def _stand_in_if_needed(program: str, layer: Path, env: dict[str, str]) -> str:
+def _stand_in_if_needed(program: str, layer: Path, scratch: Path, env: dict[str, str]) -> str:
     linked = re.search(r"libOpenCL\.so[.\d]* => (/.*) \(", output_of("ldd", program)[1])
     found = linked or re.search(
         r"(/.*libOpenCL.*)", output_of(sys.executable, "-I", "-S", "-c", _FIND_LOADER)[1]
@@ -90,23 +92,26 @@ def _stand_in_if_needed(program: str, layer: Path, env: dict[str, str]) -> str:
     if b"OPENCL_LAYERS" in loader.read_bytes():
         return f"as a layer of {loader}"
     env["CLREPRO_LOADER"] = str(loader.absolute())
-    layer.with_name("libOpenCL.so").symlink_to(layer)
-    _prepend(env, "LD_LIBRARY_PATH", layer.parent)
+    for name in (_SONAME, "libOpenCL.so"):
+        (scratch / name).symlink_to(layer)
+    _prepend(env, "LD_LIBRARY_PATH", scratch)
     if linked:  # its own run path may come before LD_LIBRARY_PATH
         env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {_SONAME if ' ' in str(layer) else layer}".strip()
     return f"in place of {loader}, which has no layers"
 
 
 @contextmanager
-def _standing_in_on_windows(program: str, scratch: Path, env: dict[str, str]) -> Iterator[str]:
+def _standing_in_on_windows(program: str, folder: Path, env: dict[str, str]) -> Iterator[str]:
     """Always, since the loader ignores OPENCL_LAYERS in an elevated process."""
-    system = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "OpenCL.dll")
-    loader = system if system.is_file() else Path(shutil.which("OpenCL.dll", os.F_OK) or system)
-    env["CLREPRO_LOADER"] = str(loader.absolute())
-    _prepend(env, "PATH", scratch)
+    status, loader = output_of(sys.executable, "-I", "-S", "-X", "utf8", "-c", _FIND_WINDOWS_LOADER)
+    if status != 0:
+        yield "as a layer only, because the system has no OpenCL.dll"
+        return
+    env["CLREPRO_LOADER"] = loader
+    _prepend(env, "PATH", folder)
     # Child processes inherit this folder, and search it after their own and before System32.
     set_folder = ctypes.CDLL("kernel32").SetDllDirectoryW
-    set_folder(str(scratch))
+    set_folder(str(folder))
     try:
         if (own := Path(program).with_name("OpenCL.dll")).is_file():
             yield f"as a layer of {own}, which ignores layers in an elevated process; move that file away"

@@ -33,7 +33,7 @@ _ROLES = {
 }
 _FIELDS = {
     "POINTER": "ptr host_ptr mapped_ptr svm_ptr dst_ptr",
-    "SIZE": "size",
+    "BYTES": "size",
     "FLAGS": "flags map_flags",
     "BLOCKING": "blocking_read blocking_write blocking_map blocking_copy",
     "EVENT": "event",

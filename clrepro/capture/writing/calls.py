@@ -35,11 +35,15 @@ def as_calls(script: Script, act: Act) -> tuple[list[Document], Document]:
     _reconcile(script, act, given)
     arguments = {each.name: given[each.name] for each in called.parameters if not _is_default(each, given)}
     step |= {"args": arguments} if arguments else {}
-    if act.result and not act.code and called.returns != "cl_int":
-        act.result.hint = act.result.hint or ("mapping" if isinstance(act.result, Mapping) else "")
-        step["result"] = script.define(act.result)
-    if isinstance(act.result, Memory) and act.data and not act.code:
-        script.elements[act.result] = script.element(act.result, act.data.size, data=act.data)
+    made, shape = act.result, ""
+    if isinstance(made, Mapping):
+        made.hint, made.by_verb = "mapping", False
+    elif isinstance(made, Memory):
+        if act.data and not act.code:
+            script.elements[made] = script.element(made, act.data.size, data=act.data)
+        shape = f"{made.size} {script.elements.get(made)}"  # which later verbs rely on
+    if made and not act.code and called.returns != "cl_int":
+        step["result"] = script.define(made, shape)
     if (mapping := mapping_of(act)) and mapping.origin:
         before = [] if mapping.origin.blocks or act.code else _on_mapping(script, "verify", mapping, act)
         return [*before, *_on_mapping(script, "store", mapping, act), step], step

@@ -1,5 +1,6 @@
 """Folds runs of equal steps into `repeat`, and names the events that are never released."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,10 +62,19 @@ class _Folder:
             body, count = numbers[at:again], 1
             while numbers[at + count * length : again + count * length] == body:
                 count += 1
-            # A name stands for one event in a step, so a round cannot use the last round's leaked one.
-            if (count - 1) * length > saved and not frozenset.intersection(*self.events_of(body)):
+            if (count - 1) * length > saved and self._stands_alone(body):
                 best, saved = (length, count), (count - 1) * length
         return best
+
+    def _stands_alone(self, body: list[int]) -> bool:
+        """A step names one leaked event or mapping, so a round cannot use what the last one left."""
+        mapped = Counter[str]()
+        for step in map(self.steps.__getitem__, body):
+            if "map" in step or "unmap" in step:
+                mapped[step.get("map") or step["unmap"]] += 1 if "map" in step else -1
+                if -mapped:
+                    return False
+        return not (+mapped or frozenset.intersection(*self.events_of(body)))
 
 
 def fold(steps: list[Document], names: Names, has_leaks: bool) -> list[Document]:

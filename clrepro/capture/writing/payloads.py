@@ -49,7 +49,7 @@ class Payloads:
 
     def _data(self, content: bytes, element: ElementType, hint: str) -> Any:
         first = content[: element.size]
-        is_uniform = len(content) > len(first) and content[element.size :] == content[: -element.size]
+        is_uniform = len(content) > len(first) and content.count(first) * len(first) == len(content)
         if is_uniform and (one := one_value(first, element)) is not None:
             return {"fill": one}
         is_short = len(content) <= _MOST_LISTED * element.scalar_size

@@ -10,11 +10,13 @@ from clrepro.capture.writing.headers import Headers
 from clrepro.capture.writing.names import LEAKED, Names
 from clrepro.capture.writing.payloads import Payloads, likely_element
 from clrepro.data.types import BYTE, ElementType
+from clrepro.limits import GIB
 from clrepro.opencl.functions import LAUNCHES
 from clrepro.spec.problems import Document
 
 READ = "@read"  # a key of a step with an `expect`, until `expectations` has dealt with it: (trust, subject)
 SECTIONS = ("programs", "queues", "buffers", "images", "samplers")
+_MOST_DEFERRED = 2 * GIB  # a replay keeps every read that does not block until its end
 _NOUNS = {
     "cl_mem": "buffer",
     "cl_command_queue": "queue",
@@ -37,6 +39,7 @@ class Script:
         self.elements: dict[Memory, ElementType] = {}  # as the spec's reader will see them
         self.implied_kernels: set[str] = set()
         self.other_devices: list[Device] = []
+        self._deferred = 0
         self._leaked: list[Thing] = []
         made = [act.result for act in acts if act.result and not act.code and not act.omitted]
         self.counts = Counter(thing.ctype for thing in made)
@@ -115,6 +118,10 @@ class Script:
     ) -> Document:
         """The keys that check what the act received, if it is worth checking. Marks the step for that."""
         if act.code or not act.returned:
+            return {}
+        self._deferred += act.data.size if act.data and not (act.blocks or act.result) else 0
+        if self._deferred > _MOST_DEFERRED and not act.blocks:
+            self.caveats.add("deferred")
             return {}
         if act.data is None or act.trust in (Trust.UNWRITTEN, Trust.LOST):
             self.caveats.add("unchecked", memory.name)

@@ -41,6 +41,7 @@ def _choose_mappings(acts: list[Act]) -> None:
 
 
 def _write(script: Script, act: Act) -> None:
+    """Of a command that is left out, its arguments and its place in the order remain."""
     if not act.omitted:
         try:
             return _write_as_it_is(script, act)
@@ -51,16 +52,12 @@ def _write(script: Script, act: Act) -> None:
     queue, event = act.values.get("command_queue"), act.event
     for argument in act.sets if act.name != SET else ():
         _write(script, Act(SET, {}, sets=(argument,)))
-    if (
-        queue
-        and queue.name
-        and not act.code
-        and act.name != "clEnqueueMarkerWithWaitList"
-        and (event or act.waits)
-    ):
-        stand_in = marker_for(queue, [each for each in act.waits if each and each.name], event or Thing(""))
-        stand_in.values["event"] = [event] if event else None
-        _write(script, stand_in)
+    if not (queue and queue.name) or act.code or not act.returned:
+        return None
+    if (event or act.waits) and act.name != "clEnqueueMarkerWithWaitList":
+        _write(script, marker_for(queue, [each for each in act.waits if each and each.name], event))
+    if act.blocking_parameter and act.blocks:
+        _write(script, Act("clFinish", {"command_queue": queue}))
     return None
 
 
@@ -117,13 +114,9 @@ def _tidied(script: Script) -> list[Document]:
     for before, step, after in zip([{}, *steps], steps, [*steps[1:], {}], strict=False):
         if "build" in step and before == {"create": step["build"]} and made[step["build"]] == 1:
             kept[-1] = {"create": step["build"]} | {key: each for key, each in step.items() if key != "build"}
-        elif "create" in step and len(step) == 1 and "." in step["create"] and "returns" not in after:
-            if after.get("kernel", after.get("set_arg")) not in (
-                step["create"],
-                _bare(script, step["create"]),
-            ):
-                kept.append(step)
-        else:
+        elif not (
+            len(step) == 1 and made.get(step.get("create")) == 1 and _is_first_use(step["create"], after)
+        ):
             kept.append(step)
     first = int(bool(kept) and kept[0].get("result") == "context")
     if not first and kept[:1] != [{"create": "context"}]:
@@ -139,5 +132,5 @@ def _tidied(script: Script) -> list[Document]:
     return kept[:first] + kept[last:]
 
 
-def _bare(script: Script, kernel: str) -> str:
-    return kernel.partition(".")[2] if script.counts["cl_program"] == 1 else kernel
+def _is_first_use(made: str, step: Document) -> bool:
+    return "." in made and (step.get("kernel") or step.get("set_arg")) in (made, made.partition(".")[2])

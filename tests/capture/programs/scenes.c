@@ -179,6 +179,18 @@ static void shapes(void) {
     OK(clEnqueueFillBuffer(queue, tail, &ramp[9], 4, 8, 16, 0, NULL, NULL));
     OK(clEnqueueCopyBuffer(queue, tail, sum, 0, 4, 64, 0, NULL, NULL));
     read_from(sum, CL_TRUE, got, NULL);
+    size_t pitch;
+    void *pixels = clEnqueueMapImage(queue, image, CL_TRUE, CL_MAP_READ, corner, two, &pitch, NULL, 0, NULL, NULL, NULL);
+    OK(clEnqueueUnmapMemObject(queue, image, pixels, 0, NULL, NULL));
+    OK(clFinish(queue));
+}
+
+static void module(void) {
+    static char bytes[1 << 16];
+    program = clCreateProgramWithIL(context, bytes, fread(bytes, 1, sizeof bytes, fopen(argument, "rb")), NULL);
+    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    launch(queue, kernel_on("seven", sum), N, NULL, NULL);
+    read_from(sum, CL_TRUE, got, NULL);
 }
 
 static void svm(void) {
@@ -327,7 +339,7 @@ int main(int count, char **words) {
         SCENE(addresses) SCENE(thirds) SCENE(maps) SCENE(shapes) SCENE(svm) SCENE(threads) SCENE(crowd)
         SCENE(gated) SCENE(hang) SCENE(crash) SCENE(endless) SCENE(killed) SCENE(race) SCENE(errors)
         SCENE(includes) SCENE(binary) SCENE(extension) SCENE(one_argument) SCENE(unordered)
-        SCENE(broken_build)};
+        SCENE(broken_build) SCENE(module)};
     argument = count > 2 ? words[2] : "";
     if (strcmp(argument, "forked") == 0 && fork()) return wait(NULL) < 0;
     for (int i = 0; i < N; i++) ramp[i] = i;

@@ -122,7 +122,7 @@ word keep(const void *start, size_t size) {
     lock(&busy);
     word *blob = room_for(words), position = end;
     if (blob) {
-        blob[0] = head(BLOB, words);
+        blob[0] = head(STORED, words);
         blob[1] = size;
         publish(words);
     }

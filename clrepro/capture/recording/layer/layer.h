@@ -46,7 +46,7 @@ enum role {
 
 /* Arguments that roles look for, whatever their position. */
 enum field {
-    POINTER, SIZE, FLAGS, BLOCKING, EVENT, FOUND, IMAGE, DESCRIPTION,
+    POINTER, BYTES, FLAGS, BLOCKING, EVENT, FOUND, IMAGE, DESCRIPTION,
     ORIGIN, REGION, WIDTH, HEIGHT, DEPTH, ROW_PITCH, SLICE_PITCH, FIELDS
 };
 
@@ -63,7 +63,7 @@ struct header {
     struct { word since_ms, polled_event; } waiting[WATCHED_THREADS];
 };
 
-enum { BLOB = 0xFFFF, PADDING = 0xFFFE, FOREIGN = 0xFFFD, DEVICE = 0xFFFC, CALLED_BACK = 0xFFFB,
+enum { STORED = 0xFFFF, PADDING = 0xFFFE, FOREIGN = 0xFFFD, DEVICE = 0xFFFC, CALLED_BACK = 0xFFFB,
        SWITCH = 0xFFFA };
 enum { NOT_KEPT = 1 }; /* in place of a blob's position; 0 is NULL */
 

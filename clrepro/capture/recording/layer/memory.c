@@ -97,7 +97,7 @@ static struct area area_of(const struct call *call, word image, const word *regi
 
 static struct area transferred(const struct call *call) {
     const word *region = AT(field(call, REGION));
-    if (!region) return bytes_at(field(call, POINTER), field(call, SIZE));
+    if (!region) return bytes_at(field(call, POINTER), field(call, BYTES));
     return area_of(call, field(call, IMAGE), region, field(call, ROW_PITCH), field(call, SLICE_PITCH));
 }
 
@@ -226,7 +226,7 @@ void keep_sent(struct call *call) {
     enum role role = call->function->role;
     if (role == SENDS && !is_svm(field(call, POINTER))) call->payload = keep_area(transferred(call));
     if (role == COPIES_SVM && !is_svm(call->arguments[3]))
-        call->payload = keep(AT(call->arguments[3]), field(call, SIZE));
+        call->payload = keep(AT(call->arguments[3]), field(call, BYTES));
     if (role == UNMAPS) {
         struct span mapping = take_span(&mappings, field(call, POINTER));
         if (reads) each_read(abandon_if_its_record, WORD(mapping.record));
@@ -242,12 +242,12 @@ void keep_sent(struct call *call) {
 /* After a call that succeeded. */
 void keep_received(struct call *call) {
     enum role role = call->function->role;
-    if (role == ALLOCATES_SVM) add_span(&allocations, (struct span){.start = call->result, .size = field(call, SIZE)});
+    if (role == ALLOCATES_SVM) add_span(&allocations, (struct span){.start = call->result, .size = field(call, BYTES)});
     if (role == CREATES_IMAGE && field(call, POINTER)) call->record->payload = keep_area(initial_pixels(call));
     if (role == MAPS) {
         word start = call->function->returns_code ? field(call, POINTER) : call->result;
-        add_span(&mappings, (struct span){NULL, start, field(call, SIZE), field(call, FLAGS), call->record});
-        if (receives(call)) receive(call, bytes_at(start, field(call, SIZE)));
+        add_span(&mappings, (struct span){NULL, start, field(call, BYTES), field(call, FLAGS), call->record});
+        if (receives(call)) receive(call, bytes_at(start, field(call, BYTES)));
     } else if (receives(call)) {
         receive(call, transferred(call));
     }

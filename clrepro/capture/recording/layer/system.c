@@ -21,6 +21,7 @@ int is_readable(const void *start, size_t size) {
 }
 
 #ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
 void give_way(void) { SwitchToThread(); }
