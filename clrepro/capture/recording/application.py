@@ -14,22 +14,14 @@ import psutil
 
 from clrepro.capture.recording.journal import headers_in
 from clrepro.errors import InputError
-from clrepro.processes import running
+from clrepro.processes import job_members, running, signal_of
 
 _TICK = 0.1
 _PATIENCE = 2.0  # seconds in one call that make a hang, where no --timeout says otherwise
+_LAUNCH_TIME = 30.0  # seconds that a launcher's children get to reach OpenCL once it has gone
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK", "SIGKILL", "SIGALRM")
 _TIMED_OUT = 124  # the status of timeout(1)
-_EXCEPTIONS = {
-    0xC0000005: "SIGSEGV",
-    0xC00000FD: "SIGSEGV",
-    0xC0000006: "SIGBUS",
-    0xC000001D: "SIGILL",
-    0xC0000094: "SIGFPE",
-    0xC0000409: "SIGABRT",
-    0x80000003: "SIGTRAP",
-}
 
 
 @dataclass(frozen=True)
@@ -54,13 +46,13 @@ def run(command: Sequence[str], env: Mapping[str, str], journals: Path, timeout:
             process = stack.enter_context(running(command, env=env))
         except OSError as error:
             raise InputError(f"cannot start {command[0]}: {error.strerror}") from error
-        family, deadline = _Family(process.pid), time.time() + (timeout or 0)
+        family, deadline = _Family(process), time.time() + (timeout or 0)
         stack.callback(family.kill)
         while _goes_on(process, family, journals) and not interrupted:
             now = time.time()
             if timeout and now >= deadline and not _needs_longer(journals, family, deadline, now - timeout):
                 break
-        at, stopped = time.time(), frozenset(member.pid for member in family.members())
+        at, stopped = time.time(), frozenset(family.members())
         writers = {header.process for header in headers_in(journals).values()}
         ran_its_course = process.poll() is not None and not stopped & writers
     patience = timeout if timeout and not interrupted else min(timeout or _PATIENCE, _PATIENCE)
@@ -81,8 +73,10 @@ def _goes_on(process: "subprocess.Popen[bytes]", family: "_Family", journals: Pa
             process.wait(_TICK)
         family.watch()
         return True
+    family.orphaned = family.orphaned or time.monotonic()
+    may_yet_begin = time.monotonic() < family.orphaned + _LAUNCH_TIME
     writers = {header.process for header in headers_in(journals).values()}
-    if not any(member.pid in writers or not writers for member in family.members()):
+    if not any(member in writers or (may_yet_begin and not writers) for member in family.members()):
         return False
     time.sleep(_TICK)
     return True
@@ -90,7 +84,7 @@ def _goes_on(process: "subprocess.Popen[bytes]", family: "_Family", journals: Pa
 
 def _needs_longer(journals: Path, family: "_Family", deadline: float, long_ago: float) -> bool:
     """A call that was under way at the deadline gets the whole timeout, to tell a hang from a slow run."""
-    alive = {member.pid for member in family.members()}
+    alive = family.members()
     headers = [header for header in headers_in(journals).values() if header.process in alive]
     starts = [since for header in headers for since, _ in header.waiting]
     return bool(starts) and long_ago < min(starts) <= deadline
@@ -98,43 +92,45 @@ def _needs_longer(journals: Path, family: "_Family", deadline: float, long_ago: 
 
 def _signal_name(status: int) -> str | None:
     if sys.platform == "win32":
-        return _EXCEPTIONS.get(status)
-    number = -status if status < 0 else status - 128  # as a shell reports that of its child
-    return next((each.name for each in signal.Signals if each == number), None)
+        return signal_of(status) if status > 255 else None  # abort() may give 3, but so may any program
+    return signal_of(128 - status if 128 < status < 160 else status)  # as a shell reports that of its child
 
 
 class _Family:
     """The process that we started and those that it started, including orphans."""
 
-    def __init__(self, leader: int) -> None:
+    def __init__(self, leader: "subprocess.Popen[bytes]") -> None:
         self._leader = leader
-        self._known = {psutil.Process(leader)}
-        self._watched = 0.0
+        self._known: set[psutil.Process] = set()
+        self._watched = time.monotonic()
+        self.orphaned = 0.0  # since when the leader is gone
 
     def watch(self) -> None:
-        """Notes children while their parents can still vouch for them. Rarely, since it costs CPU time."""
-        if time.monotonic() - self._watched > (_TICK if sys.platform == "win32" else 1):
+        """Notes children that leave the session while their parents can vouch for them. It costs CPU time."""
+        if time.monotonic() - self._watched > 1:
             self.members()
 
-    def members(self) -> list[psutil.Process]:
+    def members(self) -> set[int]:
         self._watched = time.monotonic()
-        if sys.platform != "win32":
-            for pid in psutil.pids():
-                with suppress(OSError, psutil.Error):
-                    if os.getsid(pid) == self._leader:
-                        self._known.add(psutil.Process(pid))
+        if sys.platform == "win32":
+            return job_members(self._leader)
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self._leader.pid:
+                    self._known.add(psutil.Process(pid))
         children = set()
         for member in self._known:
             with suppress(psutil.Error):
                 if member not in children:
                     children.update(member.children(recursive=True))
         self._known = set(filter(_is_alive, self._known | children))
-        return list(self._known)
+        return {member.pid for member in self._known}
 
     def kill(self) -> None:
+        """On Windows none is known, and the job ends them."""
         give_up = time.monotonic() + 5
-        while (members := self.members()) and time.monotonic() < give_up:
-            for member in members:
+        while self.members() and self._known and time.monotonic() < give_up:
+            for member in self._known:
                 with suppress(psutil.Error):
                     member.kill()
             time.sleep(0.02)

@@ -4,10 +4,11 @@ import ctypes
 import hashlib
 import os
 import re
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,7 +73,7 @@ def loading(program: str, scratch: Path) -> Iterator[Loading]:
     env = {**os.environ, "CLREPRO_JOURNALS": str(scratch)}
     _prepend(env, "OPENCL_LAYERS", layer)
     if sys.platform == "win32":
-        with _standing_in_on_windows(program, layer.parent, env) as how:
+        with _standing_in_on_windows(program, layer, env) as how:
             yield Loading(env, how)
     else:
         yield Loading(env, _stand_in_if_needed(program, layer, scratch, env))
@@ -100,22 +101,31 @@ def _stand_in_if_needed(program: str, layer: Path, scratch: Path, env: dict[str,
     return f"in place of {loader}, which has no layers"
 
 
+def _windows_loader() -> str | None:
+    """The OpenCL.dll that a child process would get."""
+    status, path = output_of(sys.executable, "-I", "-S", "-X", "utf8", "-c", _FIND_WINDOWS_LOADER)
+    return path if status == 0 else None
+
+
 @contextmanager
-def _standing_in_on_windows(program: str, folder: Path, env: dict[str, str]) -> Iterator[str]:
+def _standing_in_on_windows(program: str, layer: Path, env: dict[str, str]) -> Iterator[str]:
     """Always, since the loader ignores OPENCL_LAYERS in an elevated process."""
-    status, loader = output_of(sys.executable, "-I", "-S", "-X", "utf8", "-c", _FIND_WINDOWS_LOADER)
-    if status != 0:
+    loader, beside = _windows_loader(), Path(program).with_name(layer.name)
+    if loader is None:
         yield "as a layer only, because the system has no OpenCL.dll"
         return
-    env["CLREPRO_LOADER"] = loader
-    _prepend(env, "PATH", folder)
-    # Child processes inherit this folder, and search it after their own and before System32.
-    set_folder = ctypes.CDLL("kernel32").SetDllDirectoryW
-    set_folder(str(folder))
-    try:
-        if (own := Path(program).with_name("OpenCL.dll")).is_file():
-            yield f"as a layer of {own}, which ignores layers in an elevated process; move that file away"
-        else:
-            yield f"in place of {loader}"
-    finally:
-        set_folder(None)
+    env["CLREPRO_LOADER"], how = loader, f"in place of {loader}"
+    with ExitStack() as stack:
+        # Child processes inherit this folder, and search it after their own and before System32.
+        set_folder = ctypes.CDLL("kernel32").SetDllDirectoryW
+        set_folder(str(layer.parent))
+        stack.callback(set_folder, None)
+        if beside.exists():
+            how = f"as a layer of {beside}, which ignores layers in an elevated process"
+        elif _windows_loader() == loader:  # they do not under Wine
+            try:
+                shutil.copy(layer, beside)
+            except OSError as error:
+                raise InputError(f"cannot put the layer beside {program}: {error.strerror}") from error
+            stack.callback(beside.unlink)
+        yield how

@@ -8,8 +8,6 @@ enum { INVALID_VALUE = -30, INVALID_OPERATION = -59, LAYER_API_VERSION = 0x4240,
 
 static void *beneath[ROUTES][SLOTS];
 static atomic_int loaders, has_loader;
-/* Set while the stand-in calls the real loader, which may have loaded this library as its layer too. */
-static _Thread_local const void *passing;
 
 static dispatch table_for(int route) {
     if (route == 0 && !has_loader) {
@@ -28,14 +26,7 @@ word enter(const struct function *function, int route, word *arguments) {
             *(int32_t *)AT(arguments[last]) = INVALID_OPERATION;
         return function->returns_code ? (word)INVALID_OPERATION : 0;
     }
-    if (route && passing == function) {
-        passing = NULL;
-        return forward(next[function->slot], arguments);
-    }
-    if (route == 0) passing = function;
-    word result = intercept(function, next, arguments);
-    passing = NULL;
-    return result;
+    return intercept(function, next, arguments);
 }
 
 word enter_foreign(const char *name, int slot, int route, word *arguments) {
@@ -53,6 +44,7 @@ EXPORT int32_t clGetLayerInfo(uint32_t name, size_t size, void *value, size_t *s
 
 EXPORT int32_t clInitLayer(uint32_t count, dispatch target, uint32_t *count_ret, dispatch *table_ret) {
     if (!target || !count_ret || !table_ret) return INVALID_VALUE;
+    if (is_behind_stand_in()) return INVALID_OPERATION; /* or each call would be recorded twice */
     int route = ++loaders;
     if (route >= ROUTES) return INVALID_OPERATION;
     *count_ret = count < SLOTS ? count : SLOTS;

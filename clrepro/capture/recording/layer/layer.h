@@ -113,6 +113,7 @@ void on_fork(void (*in_child)(void));
 const char *working_directory(char *room, size_t size);
 const char *library_holding(void *address, char *room, size_t size);
 void *loader_function(const char *name);
+int is_behind_stand_in(void);
 
 /* journal.c */
 struct header *journal(void); /* NULL when nothing can be recorded */

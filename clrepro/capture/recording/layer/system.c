@@ -79,9 +79,22 @@ const char *library_holding(void *address, char *room, size_t size) {
     return as_utf8(path, room, size);
 }
 
+/* The stand-in may be another copy of this library, so the mark is one that the whole process sees. */
+static HANDLE stand_in_mark(int creates) {
+    wchar_t name[64];
+    _snwprintf(name, 64, L"clrepro-stand-in-%lu", GetCurrentProcessId());
+    return creates ? CreateEventW(NULL, TRUE, FALSE, name) : OpenEventW(SYNCHRONIZE, FALSE, name);
+}
+
+int is_behind_stand_in(void) { return stand_in_mark(0) != NULL; }
+
 void *loader_function(const char *name) {
+    static HANDLE mark;
     wchar_t path[PATH_ROOM] = {0};
-    GetEnvironmentVariableW(L"CLREPRO_LOADER", path, PATH_ROOM);
+    if (!mark) mark = stand_in_mark(1);
+    /* A copy that a killed capture left beside a program must still let that program run. */
+    if (!GetEnvironmentVariableW(L"CLREPRO_LOADER", path, PATH_ROOM))
+        wcscpy(path + GetSystemDirectoryW(path, MAX_PATH), L"\\OpenCL.dll");
     HMODULE loader = LoadLibraryExW(path, NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
     return loader ? (void *)GetProcAddress(loader, name) : NULL;
 }
@@ -137,6 +150,8 @@ const char *library_holding(void *address, char *room, size_t size) {
     snprintf(room, size, "%s", dladdr(address, &found) ? found.dli_fname : "");
     return room;
 }
+
+int is_behind_stand_in(void) { return 0; } /* here it stands in only for a loader that has no layers */
 
 void *loader_function(const char *name) {
     const char *path = getenv("CLREPRO_LOADER");
