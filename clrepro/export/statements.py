@@ -106,7 +106,8 @@ class Printer:
         if block.data is None:
             return f"{self._target(block.name)} = repro_poisoned_memory({block.size});"
         hint = block.name.replace("@source", "")
-        return f"{self._target(block.name)} = repro_memory({spell_data(block.data, self.files, hint, is_program)});"
+        data = spell_data(block.data, self.files, hint, is_program)
+        return f"{self._target(block.name)} = repro_memory({data});"
 
     def _check(self, check: ops.Check) -> Iterator[str]:
         when = "_at_end" * check.deferred

@@ -25,9 +25,9 @@ steps:
   - id: rounds
     repeat: 2
     steps:
-      - {kernel: k, args: [x], global: 1}
-      - {flush: [q0, q1], timeout: 0.3}
-  - {marker: q0}
+      - {marker: q0}
+      - {flush: [q0, q1], timeout: 1}
+  - {repeat: 2, steps: [{kernel: k, args: [x], global: 1}]}
   - {id: total, read: x, expect: [2], blocking: false}
 expected: {stdout: "a1\r\na2\nb\nb", stdout_order: any}
 observed:
@@ -54,13 +54,18 @@ def program(tmp_path_factory):
         (Fault("clFlush", "exit"), "different"),
         (Fault("clBuildProgram", "CL_BUILD_PROGRAM_FAILURE"), "different"),
         (Fault("clEnqueueNDRangeKernel", "CL_OUT_OF_RESOURCES"), "different"),
-        (Fault("clEnqueueReadBuffer", "crash"), "skipped"),  # the trivial kernel crashes too
         (Fault("clGetDeviceIDs", "crash"), "skipped"),
     ],
     ids=str,
 )
 def test_a_fault(program, replay_on, fault, verdict):
     assert assert_agrees(program, replay_on, "pocl-3.1", faults=[fault])["verdict"] == verdict
+
+
+def test_a_driver_that_fails_a_trivial_kernel_too(program, replay_on):
+    faults = [Fault("clEnqueueReadBuffer", "crash")]
+    result = assert_agrees(program, replay_on, "pocl-3.1", faults=faults, with_trivial_kernel=True)
+    assert "even a trivial kernel fails" in result["reason"]
 
 
 def test_a_missing_function(program, replay_on):
@@ -116,13 +121,13 @@ def test_variants_expected_values_and_signatures(write_spec, replay_on, tmp_path
         """
     )
     program = export(spec, tmp_path / "out")
-    result = assert_agrees(program, replay_on, "pocl-3.1", "--attempts=1", attempts=1)
+    result = assert_agrees(program, replay_on, "intel", "--attempts=1", attempts=1)
     verdicts = {name: variant["verdict"] for name, variant in result["variants"].items()}
     judged = {"reference": "passed", "five": "reproduced", "six": "different", "broken": "reproduced"}
     assert verdicts == dict.fromkeys(verdicts, "skipped") | judged | {"silent": "reproduced"}
     assert any("The control 'six' failed" in note for note in result["notes"])
 
-    debugged = program.run(need_driver("pocl-3.1"), "--in-process=five")
+    debugged = program.run(need_driver("intel"), "--in-process=five")
     assert (debugged.status, debugged.result) == (1, None)
 
 

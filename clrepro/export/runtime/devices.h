@@ -79,12 +79,13 @@ static char *repro_abilities_of(cl_device_id asked, uint64_t type)
 {
     uint64_t svm = repro_ask_number(asked, CL_DEVICE_SVM_CAPABILITIES);
     uint64_t queues = repro_ask_number(asked, CL_DEVICE_QUEUE_PROPERTIES);
-    return repro_format("%s%s%s%s%s%s%s%s%s%s%s ", type & CL_DEVICE_TYPE_GPU ? " gpu" : "",
+    return repro_format("%s%s%s%s%s%s%s%s%s%s%s%s ", type & CL_DEVICE_TYPE_GPU ? " gpu" : "",
                         type & CL_DEVICE_TYPE_CPU ? " cpu" : "",
                         type & CL_DEVICE_TYPE_ACCELERATOR ? " accelerator" : "",
                         repro_ask_number(asked, CL_DEVICE_COMPILER_AVAILABLE) ? " compiler" : "",
                         repro_ask_number(asked, CL_DEVICE_IMAGE_SUPPORT) ? " images" : "",
                         *repro_ask_text(NULL, asked, CL_DEVICE_IL_VERSION) ? " il" : "",
+                        repro_ask_number(asked, CL_DEVICE_PIPE_MAX_PACKET_SIZE) ? " pipes" : "",
                         queues & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE ? " out_of_order" : "",
                         svm & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER ? " svm_coarse" : "",
                         svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER ? " svm_fine" : "",

@@ -1,0 +1,147 @@
+"""The self-contained executables. The Windows one runs under Wine, not on Windows itself."""
+
+import json
+import os
+import pty
+import re
+import select
+import shutil
+import subprocess
+import zipfile
+from importlib.util import find_spec
+
+import pytest
+
+from tests.drivers import BUNDLES, need, need_driver, need_program
+from tests.wine import INTEL
+
+SPEC = r"""
+clrepro: 1
+title: Größe, with a header
+setup: [the lights are on]
+programs:
+  main: {source: kernels/ké.cl, options: -I inc}
+buffers: {x: {type: int, data: [0]}}
+steps:
+  - {id: launch, kernel: k, args: [x], global: 1}
+  - {read: x, expect: [7]}
+expected: {stdout: "7\n"}
+observed: {symptom: crash, signal: SIGSEGV}
+variants:
+  wild: {programs: {main: {options: -I inc -DWILD}}}
+  stuck: {timeout: 1, programs: null, buffers: null, steps: [{user_event: never}, {wait: [never]}]}
+"""
+FILES = {
+    "kernels/ké.cl": """#include "seven.h"
+kernel void k(global int *x) {
+#ifdef WILD
+    x = (global int *)(8 + (size_t)*x);
+#endif
+    printf("%d\\n", *x = SEVEN);
+}""",
+    "inc/seven.h": "#define SEVEN 7\n",
+}
+
+
+@pytest.fixture(scope="module")
+def built(clrepro, tmp_path_factory):
+    need(find_spec("ziglang"), "ziglang")
+    spec = tmp_path_factory.mktemp("spec é")
+    for path, text in {"spec.yaml": SPEC, **FILES}.items():
+        (spec / path).parent.mkdir(exist_ok=True)
+        (spec / path).write_text(text, "utf-8")
+    done = clrepro("export", spec, "-o", spec / "out", "--exe", "linux", "--exe", "windows")
+    assert done.returncode == 0, done.stderr
+    return spec / "out"
+
+
+def alone(executable, tmp_path):
+    (folder := tmp_path / "empty é").mkdir()
+    return folder / shutil.copy(executable, folder).rpartition("/")[2]
+
+
+def result_beside(executable):
+    return json.loads(executable.with_name("repro-result.json").read_bytes())
+
+
+def assert_pass_crash_and_hang(result, module):
+    assert (result["verdict"], result["stdout"].strip()) == ("passed", "7"), result
+    wild, stuck = (result["variants"][name] for name in ("wild", "stuck"))
+    assert (wild["verdict"], stuck["failure"]["symptom"]) == ("reproduced", "hang"), result
+    assert any(re.fullmatch(rf"{module}\+0x\w+", frame) for frame in stuck["failure"]["stack"]), stuck
+
+
+def test_on_linux(built, tmp_path):
+    program, driver = alone(built / "repro", tmp_path), need_driver("pocl-7.1")
+    env = os.environ | {"OCL_ICD_VENDORS": driver.argument}
+    assert subprocess.run([program, "--confirm-setup"], cwd=program.parent, env=env).returncode == 0
+    driver.assert_ran(result_beside(program))
+    assert_pass_crash_and_hang(result_beside(program), r"libpocl.*")
+
+
+def test_it_needs_only_an_old_libc_and_names_no_path(built):
+    linux, windows = ((built / name).read_bytes() for name in ("repro", "repro.exe"))
+    assert max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", linux)) <= 17
+    assert b"libOpenCL" not in subprocess.check_output([need_program("ldd"), built / "repro"])
+    assert not re.search(rb"site-packages|/tmp/|clrepro-\w{8}/", linux + windows)
+
+
+def test_under_wine_on_intels_windows_driver(built, wine, tmp_path):
+    program = alone(built / "repro.exe", tmp_path)
+    done = wine.run(program, "--confirm-setup", cwd=program.parent)
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Größe, with a header"), done
+    result = result_beside(program)
+    INTEL.assert_ran(result)
+    assert_pass_crash_and_hang(result, r"intelocl64\.dll")
+    assert result["machine"]["os"]["system"] == "Windows"
+    assert not list(wine.prefix.glob("drive_c/users/*/**/Temp/clrepro-*"))
+
+
+def test_under_wine_without_opencl(built, wine, tmp_path):
+    program = alone(built / "repro.exe", tmp_path)
+    done = wine.run(program, driver=None, cwd=program.parent)
+    assert done.returncode == 125
+    assert "this machine has no OpenCL" in done.stdout
+
+
+def test_under_wine_with_a_console_of_its_own(built, wine, tmp_path):
+    """Which is how a double click starts it."""
+    program, (ours, theirs) = alone(built / "repro.exe", tmp_path), pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen(["wine", program], env=wine.environment(), cwd=tmp_path, **streams) as process:
+        shown = b""
+        for question, answer in (("to start", b"\r"), ("lights are on", b"y\r"), ("close this window.", b"\r")):
+            while question.replace(" ", "").encode() not in re.sub(rb"\x1b\[[0-9;?]*\w|\s", b"", shown):
+                if not select.select([ours], [], [], 120)[0]:
+                    process.kill()
+                    pytest.fail(f"'{question}' never came: {shown}")
+                shown += os.read(ours, 4096)
+            os.write(ours, answer)
+    os.close(ours)
+    os.close(theirs)
+    assert (process.returncode, result_beside(program)["setup_confirmed"]) == (0, True)
+
+
+def test_a_bystanders_result_shows_in_the_report(clrepro, wine, tmp_path):
+    need(find_spec("ziglang"), "ziglang")
+    archive = tmp_path / "bug.zip"
+    assert clrepro("pack", BUNDLES / "untaken-return", "-o", archive, "--exe", "windows").returncode == 0
+    with zipfile.ZipFile(archive) as packed:
+        assert {"repro.c", "repro.h"} < set(packed.namelist())
+        assert "double-click repro.exe" in packed.read("README.txt").decode().splitlines()[3]
+        program = alone(packed.extract("repro.exe", tmp_path), tmp_path)
+    done = wine.run(program, driver="pocl-3.1", cwd=program.parent)
+    assert done.returncode == 1, done
+    assert done.stdout.rstrip().endswith("repro-result.json")
+    need_driver("pocl-3.1").assert_ran(result_beside(program))
+
+    # The claim counts for nothing: merge judges the records.
+    returned = tmp_path / "returned.json"
+    returned.write_text(json.dumps(result_beside(program) | {"verdict": "passed", "failure": None}))
+    assert clrepro("merge", archive, returned).returncode == 0
+    report = clrepro("report", archive, "--format", "text").stdout
+    assert "Reproduced on" in report and "Windows" in report and "clFinish" in report
+
+    returned.write_text(returned.read_text().replace('"place": "', '"place": "#99'))
+    refused = clrepro("merge", archive, returned)
+    assert refused.returncode == 2 and "does not fit the spec" in refused.stderr
