@@ -9,24 +9,25 @@ from clrepro.plan.ops import Array, Call, Check, Out, Step, Variable, walk
 
 # For each queue, the number of the last command known to be done by some point. On an out-of-order queue
 # each command is a queue of its own.
-_Done = dict[object, int]
+Done = dict[object, int]
 
 
-class _Timeline:
+class Timeline:
     def __init__(self, out_of_order: Collection[str]) -> None:
         self.out_of_order = out_of_order
-        self.host: _Done = {}
-        self.events: dict[str, _Done] = {}
-        self.issued: dict[str, _Done] = defaultdict(dict)  # all that is done when the queue has drained
-        self.fences: dict[str, _Done] = defaultdict(dict)  # all that its next command waits for
+        self.host: Done = {}
+        self.events: dict[str, Done] = {}
+        self.issued: dict[str, Done] = defaultdict(dict)  # all that is done when the queue has drained
+        self.fences: dict[str, Done] = defaultdict(dict)  # all that its next command waits for
         self.last: tuple[object, int] = None, 0
+        self.before_last: Done = {}  # all that the last command waits for, and itself
 
     def note(self, call: Call, number: int) -> None:
         arguments = dict(
             zip((each.name for each in function(call.function).parameters), call.args, strict=True)
         )
         waits = arguments.get("event_wait_list") or arguments.get("event_list")
-        awaited: _Done = {}
+        awaited: Done = {}
         for event in waits.items if isinstance(waits, Array) else ():
             _join(awaited, self.events.get(event.name, {}) if isinstance(event, Variable) else {})
         queue = arguments.get("command_queue")
@@ -42,6 +43,7 @@ class _Timeline:
             self.last = queue.name if in_order else (queue.name, number), number
             _join(awaited, {**self.fences[queue.name], self.last[0]: number})
             _join(self.issued[queue.name], awaited)
+            self.before_last = awaited
             if in_order or is_fence:
                 self.fences[queue.name] = awaited
             if isinstance(event_out := arguments.get("event"), Out):
@@ -50,13 +52,13 @@ class _Timeline:
                 _join(self.host, awaited)
 
 
-def _join(done: _Done, more: _Done) -> None:
+def _join(done: Done, more: Done) -> None:
     for queue, number in more.items():
         done[queue] = max(number, done.get(queue, 0))
 
 
 def unsettled(steps: Iterable[Step], out_of_order: Collection[str]) -> list[Step]:
-    timeline, reads = _Timeline(out_of_order), []
+    timeline, reads = Timeline(out_of_order), []
     for number, (step, op) in enumerate(walk(steps), 1):
         if isinstance(op, Call):
             timeline.note(op, number)

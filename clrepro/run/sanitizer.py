@@ -36,23 +36,32 @@ class _NotRun(Exception):
     pass
 
 
-def sanitize(spec: Spec, folder: Path, options: Options) -> dict[str, Any]:
-    """The `sanitizer` of a result. It is `clean` only if every step ran."""
+def sanitize(
+    spec: Spec,
+    folder: Path,
+    options: Options,
+    env: dict[str, str] | None = None,
+    record: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """The `sanitizer` of a result. It is `clean` only if every step ran.
+
+    `env` has further switches for Oclgrind, and `record` a file for the values of some checks, by their keys.
+    """
     try:
         plan, source = _from_source(spec), Source("direct", _oclgrind_library())
-        with started(source, _ENV, options.waiting) as worker:
+        with started(source, _ENV | (env or {}), options.waiting) as worker:
             device, *_ = worker.devices()
             if reason := lacking(plan, device):
                 raise _NotRun(f"{reason}, which Oclgrind lacks")
             # A wrong value must not end the run before the later kernels.
             checks = frozenset(op.key for _, op in walk(plan.steps) if isinstance(op, Check))
-            job = Job(plan, device.position, str(folder), unchecked=checks)
-            record = worker.run(job, options.timeout or max(plan.timeout, _LEAST_SECONDS))
+            job = Job(plan, device.position, str(folder), record or {}, unchecked=checks)
+            seen = worker.run(job, options.timeout or max(plan.timeout, _LEAST_SECONDS))
     except (_NotRun, NoDevices) as obstacle:
         return {"status": "not-run", "reason": str(obstacle)}
-    if found := findings(record.stderr):
+    if found := findings(seen.stderr):
         return {"status": "findings", "tool": device.driver, "findings": found}
-    if reason := _why_unfinished(plan, record):
+    if reason := _why_unfinished(plan, seen):
         return {"status": "not-run", "tool": device.driver, "reason": reason}
     return {"status": "clean", "tool": device.driver}
 

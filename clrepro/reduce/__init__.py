@@ -1,0 +1,1 @@
+"""Finds a smaller spec that has the same bug."""

@@ -1,0 +1,102 @@
+"""Runs candidates: on the driver at fault, on a sound one, and under Oclgrind.
+
+They run one at a time. Two on one device could starve, hang or crash each other, and so fake the bug.
+"""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from clrepro.plan.check import Spec
+from clrepro.reduce.candidate import omitting
+from clrepro.run.options import Options, Recording
+from clrepro.run.replay import Result, replay
+from clrepro.run.sanitizer import sanitize
+
+# Optimising would hide a read of an uninitialised variable.
+STRICTEST = {"OCLGRIND_UNINITIALIZED": "1", "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable"}
+Values = dict[str, bytes]  # what checks saw, by their keys
+
+
+class OutOfTime(Exception):
+    pass
+
+
+@dataclass
+class Bench:
+    faulty: Options
+    sound: Options | None
+    deadline: float = math.inf  # by `time.monotonic`
+    runs: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0  # that the latest run took
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    def on_faulty(self, spec: Spec, **changes: Any) -> Result:
+        return self._replay("faulty", spec, replace(self.faulty, **changes))
+
+    def on_sound(self, spec: Spec, keys: Collection[str] = (), **changes: Any) -> tuple[Result, Values]:
+        """The checks with those keys record what they see, instead of comparing it."""
+        assert self.sound is not None
+        # The other devices that the bug needs are no business of this driver's.
+        runs = {
+            run: document | {"requires": omitting(document.get("requires", {}), "devices")}
+            for run, document in spec.runs.items()
+        }
+        with _recordings(keys) as (files, values):
+            recording = Recording(
+                lambda check: check.key in files,
+                lambda run, key: files[key] if run is None else files[key].with_suffix(".variant"),
+            )
+            options = replace(self.sound, recording=recording if keys else None, **changes)
+            result = self._replay("sound", replace(spec, runs=runs), options)
+        return result, values
+
+    def on_oclgrind(
+        self, spec: Spec, switches: dict[str, str], keys: Collection[str], timeout: float | None
+    ) -> tuple[dict[str, Any], Values]:
+        with self._timed(), _recordings(keys) as (files, values), spec.files.on_disk() as folder:
+            self.runs["oclgrind"] += 1
+            options = Options(timeout=timeout, waiting=lambda _: self.check_time())
+            found = sanitize(spec, folder, options, switches, {key: str(path) for key, path in files.items()})
+        return found, values
+
+    def _replay(self, kind: str, spec: Spec, options: Options) -> Result:
+        def waiting(text: str | None) -> None:
+            options.waiting(text)
+            if text:
+                self.check_time()
+
+        with self._timed():
+            (result,) = replay(spec, replace(options, waiting=waiting))
+        failure = result["failure"] or {}
+        took_stack = failure.get("symptom") == "crash" and options.with_stacks  # in an attempt of its own
+        self.runs[kind] += took_stack + sum(
+            each["attempts"]["total"] for each in (result, *result["variants"].values())
+        )
+        return result
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        self.check_time()
+        start = time.monotonic()
+        yield
+        self.seconds = time.monotonic() - start
+
+
+@contextmanager
+def _recordings(keys: Collection[str]) -> Iterator[tuple[dict[str, Path], Values]]:
+    """The values are there once the block has ended."""
+    values: Values = {}
+    with TemporaryDirectory(prefix="clrepro-") as scratch:
+        files = {key: Path(scratch, str(number)) for number, key in enumerate(keys)}
+        yield files, values
+        values |= {key: path.read_bytes() if path.exists() else b"" for key, path in files.items()}

@@ -1,0 +1,234 @@
+"""A spec under reduction, and the ways to change one without leaving loose ends."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from io import BytesIO
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+from clrepro.plan.check import Spec, check_document, collector_paused
+from clrepro.plan.ops import Step
+from clrepro.plan.verbs.common import VERBS
+from clrepro.reduce.flow import END, Flow, Tag
+from clrepro.reduce.tracing import Setting, trace
+from clrepro.spec.files import Folder, read
+from clrepro.spec.problems import Document, listed
+from clrepro.spec.variants import NAMED_SECTIONS
+
+TAG = "@"  # the key under which a step carries its number. No checked or written spec has it.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A copy of the input's files, as `spec.files.Files`, with a candidate's own laid over them."""
+
+    folder: Folder
+    digests: Mapping[str, str]
+    own: Mapping[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def copy_of(cls, spec: Spec, root: Path) -> "Workspace":
+        digests = {}
+        for path in spec.paths:
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            with spec.files.open(path) as source, (root / path).open("w+b") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.seek(0)
+                digests[path] = hashlib.file_digest(copy, "sha256").hexdigest()
+        return cls(Folder(root), digests)
+
+    def with_file(self, path: str, content: bytes) -> "Workspace":
+        digest = hashlib.sha256(content).hexdigest()
+        return Workspace(self.folder, {**self.digests, path: digest}, {**self.own, path: content})
+
+    def size(self, path: str) -> int | None:
+        return len(self.own[path]) if path in self.own else self.folder.size(path)
+
+    def open(self, path: str) -> IO[bytes]:
+        return BytesIO(self.own[path]) if path in self.own else self.folder.open(path)
+
+    def under(self, folder: str) -> list[str]:
+        return self.folder.under(folder)
+
+    def beside(self, path: str) -> list[str]:
+        return self.folder.beside(path)
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        root = self.folder.root
+        hidden = {path: read(self.folder, path) for path in self.own if (root / path).exists()}
+        try:
+            for path, content in self.own.items():
+                (root / path).write_bytes(content)
+            yield root
+        finally:
+            for path in self.own:
+                (root / path).write_bytes(hidden[path]) if path in hidden else (root / path).unlink(True)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    document: Document  # its steps carry their tags
+    files: Workspace
+    target: Tag | None = None  # where it fails
+
+    @cached_property
+    def plain(self) -> Document:
+        steps = rewritten(self.document, lambda step: omitting(step, TAG))
+        return steps if steps.get("steps") else omitting(steps, "steps")
+
+    @cached_property
+    def spec(self) -> Spec:
+        """Raises SpecError if the candidate is no sound spec."""
+        spec = check_document(self.plain, self.files)
+        spec.remember_digests(self.files.digests)
+        return spec
+
+    @cached_property
+    def steps(self) -> dict[Tag, Document]:
+        """At any depth, in the order written."""
+        return {step[TAG]: step for step in _each_step(self.document)}
+
+    @cached_property
+    def declared(self) -> dict[str, Tag]:
+        return {name: (key, name) for key in NAMED_SECTIONS for name in self.document.get(key) or ()}
+
+    def tag_of(self, step: Step) -> Tag:
+        if step.where[0] != "steps":
+            return tuple(map(str, step.where))
+        found: Any = self.document
+        for key in step.where:
+            found = found[key]
+        return int(found[TAG])
+
+    @cached_property
+    def flow(self) -> Flow:
+        flow, files, checks_stdout = Flow(), self.files, "stdout" in self.document.get("expected", {})
+        declared = self.declared | {
+            "context": ("context",),
+            "queue": self.declared.get("queue", ("queues", "queue")),
+        }
+        declared = {
+            name: tag for name, tag in declared.items() if name in self.declared or self._is_implied(name)
+        }
+        setting = Setting(
+            self.tag_of,
+            declared,
+            lambda path: read(files, path),
+            files.digests.get,
+            self.target,
+            checks_stdout,
+        )
+        with collector_paused():
+            for run, plan in self.spec.plans.items():
+                # A variant with a list of steps of its own loses none of them.
+                if run is None or not isinstance((self.document["variants"][run] or {}).get("steps"), list):
+                    trace(plan, setting, flow)
+        flow.needs.pop(END, None)
+        return flow
+
+    def _is_implied(self, name: str) -> bool:
+        return any(step.where[-1] == name for step in self.spec.plans[None].steps)
+
+    def but(self, document: Document) -> "Candidate":
+        return replace(self, document=document)
+
+    def changing(self, change: Callable[[Document], Document | None]) -> "Candidate":
+        """Each step as `change` gives it."""
+        return self.but(rewritten(self.document, change))
+
+    def without(self, tags: Collection[Tag], with_values: bool = True) -> "Candidate":
+        """What needs those steps and objects goes too; `with_values`, so does what reads their results."""
+        flow = self.flow
+        inner = (each[TAG] for tag in tags if tag in self.steps for each in _each_step(self.steps[tag]))
+        gone = flow.dependents({*tags, *inner}, with_values)
+        # An object whose `create` step goes would be made at the start instead, though nothing wants it.
+        wanted = flow.cone(tag for tag in self.steps if tag not in gone) if flow.creates else set()
+        orphans = {made for tag in gone for made in flow.creates.get(tag, ())} - wanted - {self.target}
+        gone |= flow.dependents(filter(None, orphans), with_values)
+
+        def change(step: Document) -> Document | None:
+            mentions = flow.mentions.get(step[TAG], {})
+            lost = {name for name, makers in mentions.items() if _is_lost(name, makers, gone)}
+            lost |= {name.rpartition(".")[2] for name in lost if name.rpartition(".")[2] not in mentions}
+            return None if step[TAG] in gone else unnaming(step, lost) if lost else step
+
+        document = rewritten(self.document, change)
+        for key in NAMED_SECTIONS:
+            if document.get(key):
+                left = {name: value for name, value in document[key].items() if (key, name) not in gone}
+                emptied = {key: False} if key == "queues" else {}
+                document = document | {key: left} if left else omitting(document, key) | emptied
+        return self.but(fitted_variants(document, self.document))
+
+
+def _is_lost(name: str, makers: set[Tag], gone: set[Tag]) -> bool:
+    return makers <= gone if "." in name else not makers.isdisjoint(gone)
+
+
+def tagged(document: Document) -> Document:
+    numbers = count(1)
+    return rewritten(document, lambda step: step | {TAG: next(numbers)})
+
+
+def omitting(mapping: Document, *keys: str) -> Document:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def _each_step(holder: Document) -> Iterator[Document]:
+    for step in holder.get("steps", ()):
+        yield step
+        yield from _each_step(step)
+
+
+def rewritten(holder: Document, change: Callable[[Document], Document | None]) -> Document:
+    """A step for which `change` gives None goes, and so does a repeat that is left empty."""
+    if "steps" not in holder:
+        return holder
+    steps = (rewritten(step, change) for step in map(change, holder["steps"]) if step is not None)
+    return holder | {"steps": [step for step in steps if step.get("steps") != []]}
+
+
+def unnaming(step: Document, names: Collection[str]) -> Document | None:
+    """The step without those entries in its lists of names, or None if nothing is then left for it to do."""
+
+    def pruned(holder: Document) -> Document:
+        kept = {}
+        for key, value in holder.items():
+            left = [item for item in listed(value) if not (isinstance(item, str) and item in names)]
+            if (key in ("args", "event", "kernel") and holder is step) or len(left) == len(listed(value)):
+                kept[key] = value
+            elif left:
+                kept[key] = left
+        return kept
+
+    changed = pruned(step)
+    if isinstance(step.get("args"), dict) and (arguments := pruned(step["args"])) != step["args"]:
+        if step["args"].keys() - arguments.keys() - {"event_wait_list"}:
+            return None
+        changed["args"] = omitting(arguments, "num_events_in_wait_list", "num_events")
+    return changed if changed.keys() & {*VERBS, "repeat"} else None
+
+
+def fitted_variants(document: Document, earlier: Document) -> Document:
+    """Takes out of the variants what they say about steps and objects that have gone."""
+    if not document.get("variants"):
+        return document
+    ids = {step["id"] for step in _each_step(document) if "id" in step}
+
+    def fitted(patch: Document) -> Iterator[tuple[str, Any]]:
+        for key, value in patch.items():
+            if isinstance(value, dict) and key == "steps":
+                value = {name: each for name, each in value.items() if name in ids}
+            elif isinstance(value, dict) and key in NAMED_SECTIONS:
+                value = omitting(value, *(set(earlier.get(key) or ()) - set(document.get(key) or ())))
+            if value != {} or patch[key] == {}:
+                yield key, value
+
+    variants = {name: dict(fitted(patch or {})) for name, patch in document["variants"].items()}
+    return document | {"variants": variants}

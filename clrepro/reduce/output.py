@@ -1,0 +1,57 @@
+"""Keeps the best spec so far on disk, and measures specs."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from clrepro.atomic import replacing
+from clrepro.plan.constants import known_value
+from clrepro.plan.ops import Call, walk
+from clrepro.reduce.candidate import Candidate
+from clrepro.reduce.kernels import source_of
+from clrepro.spec.draft import SPEC_NAME
+from clrepro.spec.writer import STEPS_NAME, write_spec
+
+
+@dataclass
+class Output:
+    folder: Path
+    _written: dict[str, str | None] = field(default_factory=dict)  # each file, with its digest
+
+    def save(self, candidate: Candidate, comment: str = "") -> None:
+        """Files first and the spec last, so that it never names what is not there."""
+        wanted = {path: candidate.files.digests.get(path) for path in candidate.spec.paths}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for path in wanted:
+            if (path, wanted[path]) not in self._written.items():
+                (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+                with candidate.files.open(path) as source, replacing(self.folder / path) as copy:
+                    shutil.copyfileobj(source, copy)
+        with TemporaryDirectory(prefix="clrepro-") as scratch:
+            write_spec(candidate.plain, Path(scratch), comment)
+            for name in (name for name in (STEPS_NAME, SPEC_NAME) if Path(scratch, name).exists()):
+                with replacing(self.folder / name) as stream:
+                    stream.write(Path(scratch, name).read_bytes())
+                wanted[name] = None
+        for stale in (self.folder / path for path in self._written.keys() - wanted.keys()):
+            stale.unlink(missing_ok=True)
+            for parent in stale.relative_to(self.folder).parents[:-1]:
+                if not any((self.folder / parent).iterdir()):
+                    (self.folder / parent).rmdir()
+        self._written = wanted
+
+
+def measured(candidate: Candidate) -> dict[str, int]:
+    """Steps are counted as written, a repeat and each step in it once."""
+    plan = candidate.spec.plans[None]
+    calls = [op for _, op in walk(plan.steps) if isinstance(op, Call)]
+    allocated = (known_value(op.args[2]) for op in calls if op.function in ("clCreateBuffer", "clSVMAlloc"))
+    texts = [source_of(candidate, name) or b"" for name in candidate.document.get("programs", ())]
+    return {
+        "steps": len(candidate.steps),
+        "objects": len(candidate.declared),
+        "buffer bytes": sum(filter(None, allocated)),
+        "file bytes": sum(candidate.spec.paths.values()),
+        "kernel lines": sum(len(text.splitlines()) for text in texts),
+    }

@@ -1,0 +1,190 @@
+"""Holds the best spec so far, and decides whether a candidate may take its place."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+
+from clrepro.errors import InputError
+from clrepro.plan.ops import Check, Step
+from clrepro.plan.programs import NoBinary
+from clrepro.reduce import values
+from clrepro.reduce.bench import Bench, Values
+from clrepro.reduce.candidate import TAG, Candidate, omitting
+from clrepro.reduce.flow import Tag
+from clrepro.reduce.signature import Signature
+from clrepro.reduce.tracing import STDOUT
+from clrepro.run.judge import locate
+from clrepro.run.replay import Result
+
+_LEAST_SECONDS = 1.0
+_LEAST_PATIENCE = 10.0
+
+
+class Rejected(Exception):
+    """Its text is the reason, in a word or two."""
+
+
+@dataclass(frozen=True)
+class Oclgrind:
+    """How far it can vouch for this spec."""
+
+    switches: dict[str, str]
+    agrees: bool  # with the sound driver's values, so that it is a second witness to them
+    patience: float
+
+
+@dataclass
+class Reduction:
+    best: Candidate
+    signature: Signature
+    bench: Bench
+    attempts: int = 1  # before a candidate counts as not having the bug
+    short_timeout: float | None = None  # for a hang
+    patience: float | None = None  # with the sound driver, once kernels meet new values
+    oclgrind: Oclgrind | None = None
+    improved: Callable[[Candidate], None] = lambda _: None
+    rejections: Counter[str] = field(default_factory=Counter)
+    _tried: dict[str, str] = field(default_factory=dict)  # why each was rejected, by its bundle id
+
+    @property
+    def has_reference(self) -> bool:
+        return self.bench.sound is not None
+
+    @property
+    def anchors(self) -> set[Tag]:
+        """What the failure is seen in, as far as it has to stay there."""
+        if self.signature.symptom == "wrong-output":
+            return {STDOUT}
+        return {self.best.target} if self.signature.is_pinned and self.best.target else set()
+
+    def offer(self, candidate: Candidate) -> bool:
+        try:
+            self.best = self.proven(candidate)
+        except Rejected as rejection:
+            self.rejections[str(rejection)] += 1
+            return False
+        self.improved(self.best)
+        return True
+
+    def is_harmless(self, candidate: Candidate) -> bool:
+        """Whether it is sound and changes no value. This runs nothing."""
+        try:
+            return not self.inspected(candidate)
+        except Rejected:
+            return False
+
+    def inspected(self, candidate: Candidate) -> set[Tag]:
+        """Rejects what is wrong on paper. Gives the steps that may meet other values than before."""
+        self.bench.check_time()
+        before, target = self.best, self.best.target
+        if any(tag in before.steps and tag not in candidate.steps for tag in self.anchors):
+            raise Rejected("lost the failing step")
+        try:
+            flow = candidate.flow
+        except InputError:
+            raise Rejected("no valid spec") from None
+        for hazard in flow.hazards - before.flow.hazards:
+            raise Rejected(str(hazard[0]))
+        changed = flow.changed_since(before.flow)
+        # A call that ought to fail may do so because of anything that it is given.
+        step = before.steps.get(target, {}) if target in self.anchors and target else {}
+        if "returns" in step and (target in changed or candidate.steps[step[TAG]] != step):
+            raise Rejected("changed a call that ought to fail")
+        if changed and not self.has_reference:
+            raise Rejected("changed values")
+        if not changed.isdisjoint(flow.reads_unwritten):
+            raise Rejected("uninitialised")
+        return changed
+
+    def proven(self, candidate: Candidate) -> Candidate:
+        changed = self.inspected(candidate)
+        identity = candidate.spec.id
+        if identity == self.best.spec.id:
+            raise Rejected("no change")
+        if identity in self._tried:
+            raise Rejected(self._tried[identity])
+        try:
+            if changed:  # first where it can do no harm: a kernel that runs wild can wedge a GPU
+                return self.reproduced(self.with_new_values(candidate, changed))
+            candidate = self.reproduced(candidate)
+            if self.has_reference:
+                self.passed(candidate)
+            return candidate
+        except Rejected as rejection:
+            self._tried[identity] = str(rejection)
+            raise
+
+    def with_new_values(self, candidate: Candidate, changed: set[Tag]) -> Candidate:
+        checks = values.fixed_checks(candidate, changed)
+        keys = [check.key for check in checks.values()]
+        witnessed = self._sanitized(candidate, keys) if changed & candidate.flow.launches else None
+        document = candidate.document
+        silent = candidate.but(omitting(document, "expected", "observed")) if STDOUT in changed else candidate
+        result, seen = self.passed(silent, keys, self.patience)
+        recorded: dict[Tag, tuple[Check, bytes]] = {}
+        for tag, check in checks.items():
+            if witnessed is not None and not values.agree(check, witnessed[check.key], seen[check.key]):
+                raise Rejected("Oclgrind gives other values")
+            if (content := values.one_round(check, seen[check.key])) is None:
+                raise Rejected("values differ by round")
+            recorded[tag] = check, content
+        if STDOUT in changed:
+            if "characters left out]" in (printed := result.get("stdout", "")):
+                raise Rejected("too much output")
+            document = document | {"expected": document["expected"] | {"stdout": printed}}
+        if candidate.target in checks:
+            document = document | {"observed": omitting(document["observed"], "got")}
+        renewed = values.expecting(candidate.but(document), recorded)
+        self.inspected(renewed)
+        if STDOUT in changed:  # what a result shows of the output has been scrubbed
+            self.passed(renewed, (), self.patience)
+        return renewed
+
+    def _sanitized(self, candidate: Candidate, keys: Collection[str]) -> Values | None:
+        if (tool := self.oclgrind) is None:
+            raise Rejected("nothing checks the kernels' bounds")
+        found, seen = self.bench.on_oclgrind(candidate.spec, tool.switches, keys, tool.patience)
+        if found["status"] != "clean":
+            raise Rejected("not clean in Oclgrind")
+        return seen if tool.agrees else None
+
+    def passed(
+        self, candidate: Candidate, keys: Collection[str] = (), timeout: float | None = None
+    ) -> tuple[Result, Values]:
+        result, seen = self.bench.on_sound(candidate.spec, keys, timeout=timeout)
+        if result["verdict"] != "passed":
+            raise Rejected("fails on the sound driver")
+        return result, seen
+
+    def reproduced(self, candidate: Candidate, in_full: bool = False) -> Candidate:
+        """Gives the candidate with the place where it fails now."""
+        timeout = self.bench.faulty.timeout if in_full else self.short_timeout or self.bench.faulty.timeout
+        for _ in range(self.attempts + (2 if in_full else 0)):
+            result = self.bench.on_faulty(
+                candidate.spec, attempts=1, timeout=timeout, with_stacks=bool(self.signature.frames)
+            )
+            if result["verdict"] == "reproduced" and self.signature.has_frames_of(result["failure"]):
+                step = failing_step(candidate, result, self.bench.faulty.allow_source)
+                target = candidate.tag_of(step) if step else None
+                if target == candidate.target:
+                    return candidate
+                if not self.signature.is_pinned:
+                    return replace(candidate, target=target)
+        raise Rejected("not the same bug")
+
+    def learn_timeout(self, result: Result) -> None:
+        """From a run that hung: no call before the hang can have taken longer than all of them together."""
+        full = result["failure"]["timeout"]
+        short = max(_LEAST_SECONDS, 2 * (self.bench.seconds / result["attempts"]["total"] - full))
+        self.short_timeout = short if short < full else None
+
+    def patience_after_run(self) -> float:
+        return max(_LEAST_PATIENCE, 4 * self.bench.seconds)
+
+
+def failing_step(candidate: Candidate, result: Result, allow_source: bool) -> Step | None:
+    try:
+        plan = candidate.spec.plan_for(None, result["device"]["name"], allow_source)
+    except NoBinary:
+        return None
+    return locate(plan, result["failure"].get("position"))[0]

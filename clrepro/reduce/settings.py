@@ -1,0 +1,169 @@
+"""The passes that leave the steps in place: fewer options, smaller sizes and simpler data."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from clrepro.data.generate import content
+from clrepro.data.types import TYPES
+from clrepro.data.values import Data
+from clrepro.plan.data import implies_count, read_data
+from clrepro.plan.lowering import Lowering, Target
+from clrepro.reduce import values
+from clrepro.reduce.candidate import Candidate, omitting
+from clrepro.reduce.reduction import Reduction
+from clrepro.reduce.steps import minimise
+from clrepro.spec.problems import Document, Problems, listed
+
+_OPTION = re.compile(r"""(?:-[DIx]\s+)?(?:"[^"]*"|'[^']*'|\S)+""")
+# Without these a driver may rightly give other values, or read another language.
+_BINDING = ("-cl-std", "-cl-fp32-correctly", "-cl-opt-disable", "-x")
+_OPTIONAL = {"queues": ("profiling", "out_of_order", "with_properties"), "buffers": ("flags",)}
+_SIZES = ("global", "count", "int", "uint", "long", "ulong")
+_Place = tuple[str, ...]
+
+
+def _at(document: Document, place: _Place, change: Callable[[Document], Document]) -> Document:
+    if not place:
+        return change(document)
+    return document | {place[0]: _at(document[place[0]], place[1:], change)}
+
+
+def _options(document: Document) -> Iterator[tuple[_Place, str]]:
+    yield from ((("env",), name) for name in document.get("env", ()))
+    yield from ((("files",), path) for path in listed(document.get("files", [])))
+    yield from [((), "context")] if isinstance(document.get("context"), dict) else []
+    for section, keys in _OPTIONAL.items():
+        for name, declared in (document.get(section) or {}).items():
+            yield from (((section, name), key) for key in keys if key in (declared or {}))
+    for name, program in document.get("programs", {}).items():
+        words = _OPTION.findall(program.get("options", ""))
+        yield from ((("programs", name), word) for word in words if not word.startswith(_BINDING))
+
+
+def _without_option(document: Document, place: _Place, option: str) -> Document:
+    def without_word(program: Document) -> Document:
+        left = " ".join(word for word in _OPTION.findall(program.get("options", "")) if word != option)
+        return program | {"options": left} if left else omitting(program, "options")
+
+    if place == ("files",):
+        document = document | {"files": [path for path in listed(document["files"]) if path != option]}
+    else:
+        is_word = place[:1] == ("programs",)
+        document = _at(document, place, without_word if is_word else lambda each: omitting(each, option))
+    return omitting(document, *(key for key in ("env", "files") if not document.get(key)))
+
+
+def fewer_options(reduction: Reduction) -> None:
+    def remove(chosen: Sequence[tuple[_Place, str]]) -> bool:
+        document = reduction.best.document
+        for place, option in chosen:
+            document = _without_option(document, place, option)
+        return reduction.offer(reduction.best.but(document))
+
+    minimise(lambda: list(dict.fromkeys(_options(reduction.best.document))), remove)
+
+
+def _buffers(candidate: Candidate) -> dict[str, Document]:
+    """Those with memory of their own, each with its count spelled out."""
+    return {
+        name: buffer if "count" in buffer else buffer | {"count": _data_of(candidate, buffer).count}
+        for name, buffer in candidate.document.get("buffers", {}).items()
+        if "of" not in buffer
+    }
+
+
+def _data_of(candidate: Candidate, buffer: Document) -> Data:
+    state = Lowering(candidate.document, candidate.files, Target(), Problems())
+    return read_data(state, buffer["data"], TYPES[buffer["type"]], buffer.get("count"))
+
+
+def _with_buffers(candidate: Candidate, buffers: dict[str, Document]) -> Candidate:
+    return (
+        candidate.but(_at(candidate.document, ("buffers",), lambda all_: all_ | buffers))
+        if buffers
+        else candidate
+    )
+
+
+def _set_data(reduction: Reduction, is_wanted: Callable[[Any], bool], data: Document) -> None:
+    def change(names: Sequence[str]) -> bool:
+        buffers = _buffers(reduction.best)
+        return reduction.offer(
+            _with_buffers(reduction.best, {name: buffers[name] | {"data": data} for name in names})
+        )
+
+    minimise(
+        lambda: [name for name, each in _buffers(reduction.best).items() if is_wanted(each.get("data"))],
+        change,
+    )
+
+
+def defined_contents(reduction: Reduction) -> None:
+    """Zeroes the buffers that start undefined, so that a kernel which then writes less exposes no garbage."""
+    if reduction.has_reference and reduction.best.flow.reads_unwritten:
+        _set_data(reduction, lambda data: data is None, {"fill": 0})
+
+
+def simpler_data(reduction: Reduction) -> None:
+    def is_opaque(data: Any) -> bool:
+        return (
+            len(data) > 8
+            if isinstance(data, list)
+            else bool(data and data.keys() & {"file", "hex", "random"})
+        )
+
+    for data in ({"fill": 0}, {"start": 0, "step": 1}) if reduction.has_reference else ():
+        _set_data(reduction, is_opaque, data)
+
+
+def _resized(value: Any, old: int, new: int, key: str = "") -> Any:
+    """Changes the number where it counts work-items or elements, and where a kernel is given it."""
+    if isinstance(value, dict):
+        return {
+            inner: item if inner == "steps" else _resized(item, old, new, inner)
+            for inner, item in value.items()
+        }
+    if isinstance(value, list) and key in ("global", "args"):
+        return [_resized(item, old, new, key) for item in value]
+    return new if key in _SIZES and value == old else value
+
+
+def _shrunk(candidate: Candidate, old: int, new: int) -> Candidate:
+    def change(step: Document) -> Document:
+        step = dict(_resized(step, old, new))
+        if "local" in step and len(listed(step["local"])) == len(listed(step["global"])):
+            local = list(map(min, listed(step["local"]), listed(step["global"])))
+            step |= {"local": local if isinstance(step["local"], list) else local[0]}
+        return step
+
+    buffers, files = {}, candidate.files
+    for name, buffer in _buffers(candidate).items():
+        if buffer["count"] == old:
+            buffers[name] = buffer | {"count": new}
+            if "data" in buffer and implies_count(buffer["data"]):
+                with candidate.files.on_disk() as folder:
+                    head = content(replace(data := _data_of(candidate, buffer), count=new), folder)
+                buffers[name]["data"], files = values.as_data(head[: new * data.type.size], data.type, files)
+    checks = values.fixed_checks(candidate, candidate.steps)
+    stale = {tag: values.PLACEHOLDER for tag, check in checks.items() if check.count == old}
+    resized = _with_buffers(values.with_expected(candidate, stale).changing(change), buffers)
+    return replace(resized, files=files)
+
+
+def smaller_sizes(reduction: Reduction) -> None:
+    """Launches, buffers and arguments that share a number shrink together, since they mostly depend on it."""
+
+    def sizes() -> list[int]:
+        launches = (size for step in reduction.best.steps.values() for size in listed(step.get("global", [])))
+        return [*launches, *(buffer["count"] for buffer in _buffers(reduction.best).values())]
+
+    for size in sorted(set(sizes()), reverse=True) if reduction.has_reference else ():
+        for divisor in (64, 8, 2):
+            while (
+                size >= divisor
+                and size in sizes()
+                and reduction.offer(_shrunk(reduction.best, size, size // divisor))
+            ):
+                size //= divisor

@@ -1,0 +1,85 @@
+"""What makes a failure the same bug: the spec's `observed`, tightened from the first run."""
+
+import re
+from dataclasses import dataclass, replace
+
+from clrepro.plan.returns import codes
+from clrepro.run.judge import Failure
+from clrepro.spec.problems import Document, listed
+
+_FRAMES = 2
+_LIBRARY = re.compile(r"lib.*|.*\.dll", re.IGNORECASE)  # a compiled kernel's own frames move as it shrinks
+_SYSTEM = re.compile(
+    r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|ffi|python[\d.]*)[.-].*|(ntdll|kernel32|kernelbase|ucrtbase|python\d*)\.dll",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Signature:
+    observed: Document  # all that the judge can match
+    frames: tuple[str, ...]
+    is_pinned: bool  # to its step. A hang or a crash may otherwise surface in another.
+
+    @property
+    def symptom(self) -> str:
+        return str(self.observed["symptom"])
+
+    def has_frames_of(self, failure: Failure) -> bool:
+        return driver_frames(failure)[: len(self.frames)] == self.frames
+
+    def keeping_frames_of(self, failure: Failure) -> "Signature":
+        """Frames that differ between two runs of one spec tell nothing."""
+        return self if self.has_frames_of(failure) else replace(self, frames=())
+
+    def __str__(self) -> str:
+        told = [f"{key} {value}" for key, value in self.observed.items() if key not in ("symptom", "got")]
+        return ", ".join([self.symptom, *told, *(["in " + " < ".join(self.frames)] if self.frames else [])])
+
+
+def driver_frames(failure: Failure) -> tuple[str, ...]:
+    frames = ((frame, frame.rpartition("+0x")[0]) for frame in failure.get("stack", ()))
+    return tuple(
+        frame for frame, module in frames if _LIBRARY.fullmatch(module) and not _SYSTEM.fullmatch(module)
+    )[:_FRAMES]
+
+
+def tightened(document: Document, failure: Failure, names: tuple[str, ...]) -> Signature:
+    """`names` are those of the failing step."""
+    symptom = failure["symptom"]
+    output = "\n".join(failure.get(key, "") for key in ("build_log", "stdout", "stderr"))
+    fitting = [each for each in listed(document.get("observed", {})) if _fits(each, failure, names, output)]
+    stated = fitting[0] if fitting else {}
+    is_pinned = symptom not in ("hang", "crash") or "step" in stated
+    # A crash on one of the driver's threads surfaces in whichever call the host happens to be in.
+    is_elsewhere = symptom == "crash" and failure.get("threads", [{}])[0].get("name") != "main"
+    complaint = (
+        re.search(r"\berror: (.+)", failure.get("build_log", "")) if symptom == "build-failure" else None
+    )
+    observed = {
+        "symptom": symptom,
+        "step": stated.get("step") if is_elsewhere else names[0] if names and is_pinned else None,
+        "call": stated.get("call") if is_elsewhere or symptom == "wrong-result" else failure["call"],
+        "error": failure.get("error"),
+        "signal": failure.get("signal"),
+        "message": stated.get("message") or (complaint[1].strip() if complaint else None),
+        "got": stated.get("got") if len(fitting) == 1 else None,
+    }
+    if isinstance(observed["step"], list):
+        observed["step"] = next(name for name in observed["step"] if name in names)
+    kept = {key: value for key, value in observed.items() if value is not None}
+    return Signature(kept, driver_frames(failure), is_pinned)
+
+
+def _fits(stated: Document, failure: Failure, names: tuple[str, ...], output: str) -> bool:
+    def holds(key: str, wanted: list[str]) -> bool:
+        match key:
+            case "step":
+                return any(name in names for name in wanted)
+            case "error":
+                return "error" in failure and codes(failure["error"])[0] in codes(wanted)
+            case "message":
+                return any(part in output for part in wanted)
+        return key == "got" or failure.get(key) in wanted
+
+    return all(holds(key, listed(wanted)) for key, wanted in stated.items())

@@ -1,0 +1,100 @@
+"""The first runs: they show the bug, tighten its signature, and find out what can vouch for a candidate."""
+
+import math
+from dataclasses import replace
+
+from clrepro.errors import InputError
+from clrepro.plan.references import sources
+from clrepro.reduce import values
+from clrepro.reduce.bench import STRICTEST, Bench
+from clrepro.reduce.candidate import Candidate, omitting
+from clrepro.reduce.reduction import Oclgrind, Reduction, failing_step
+from clrepro.reduce.signature import tightened
+from clrepro.run.replay import Result
+
+_MISSED = 0.05  # the accepted chance of taking a candidate that has a flaky bug for one that has not
+
+
+def told(result: Result) -> str:
+    """A result in half a line."""
+    failure, device = result["failure"], result["device"]
+    where = f" on {device['name']} ({device['platform']} {device['driver']})" if device else ""
+    how = f"{failure['symptom']} at step {failure['step']}" if failure and failure["step"] else None
+    detail = result.get("reason") or how or (failure or {}).get("symptom")
+    return f"{result['verdict']}{where}" + (f": {detail}" if detail else "")
+
+
+def without_spare_variants(candidate: Candidate) -> Candidate:
+    """Only those stay that give expected values."""
+    plans = candidate.spec.plans
+    giving = {name for plan in plans.values() for name in sources(plan)} if sources(plans[None]) else set()
+    document = candidate.document
+    variants = {name: patch for name, patch in document.get("variants", {}).items() if name in giving}
+    return candidate.but(document | {"variants": variants} if variants else omitting(document, "variants"))
+
+
+def start(original: Candidate, bench: Bench) -> tuple[Reduction, Result]:
+    first = bench.on_faulty(original.spec, with_trivial_kernel=True)
+    if first["verdict"] != "reproduced":
+        hints = {
+            "passed": ". If the bug is flaky, give --attempts. A capture from the driver at fault expects "
+            "the wrong values: `clrepro replay --bless` takes the right ones from a sound driver"
+        }
+        raise InputError(
+            f"there is no bug to keep: the spec is {told(first)}{hints.get(first['verdict'], '')}"
+        )
+    step = failing_step(original, first, bench.faulty.allow_source)
+    signature = tightened(
+        original.document, first["failure"], step.names if step else (first["failure"]["step"],)
+    )
+    document = original.document | {"observed": signature.observed}
+    if signature.symptom != "wrong-output":
+        document = omitting(document, "expected")
+    best = without_spare_variants(
+        replace(original, document=document, target=original.tag_of(step) if step else None)
+    )
+    reduction = Reduction(best, signature, bench, attempts_for(first["attempts"]))
+    if signature.symptom == "hang":
+        reduction.learn_timeout(first)
+    if signature.frames:
+        _try_frames(reduction)
+    if bench.sound:
+        result, _ = bench.on_sound(best.spec)
+        if result["verdict"] != "passed":
+            raise InputError(f"the spec must pass on the sound driver, and there it is {told(result)}")
+        reduction.patience = reduction.patience_after_run()
+    return reduction, first
+
+
+def attempts_for(counts: dict[str, int]) -> int:
+    if counts["total"] == 1:
+        return 1
+    rate = counts["reproduced"] / (counts["total"] + 1)  # errs towards rare
+    return math.ceil(math.log(_MISSED) / math.log(1 - rate))
+
+
+def _try_frames(reduction: Reduction) -> None:
+    for _ in range(reduction.attempts):
+        again = reduction.bench.on_faulty(
+            reduction.best.spec, attempts=1, timeout=reduction.short_timeout or reduction.bench.faulty.timeout
+        )
+        if again["verdict"] == "reproduced":
+            reduction.signature = reduction.signature.keeping_frames_of(again["failure"])
+            return
+    # It took the short timeout for another hang, or else the bug is rarer than it seemed.
+    reduction.attempts, reduction.short_timeout = max(3, reduction.attempts), None
+
+
+def consult_oclgrind(reduction: Reduction) -> str | None:
+    """Uses the strictest checks that the spec passes as it is. Gives the obstacle if there are none."""
+    best, bench = reduction.best, reduction.bench
+    checks = values.fixed_checks(best, best.steps)
+    keys = [check.key for check in checks.values()]
+    for switches in (STRICTEST, {}):
+        found, seen = bench.on_oclgrind(best.spec, switches, keys, None)
+        if found["status"] == "clean":
+            agrees = all(values.holds(best, check, seen[check.key]) for check in checks.values())
+            reduction.oclgrind = Oclgrind(switches, agrees, reduction.patience_after_run())
+            return None
+    finding = found.get("findings", [{}])[0]
+    return str(found.get("reason") or f'it reports "{finding["message"]}" in kernel {finding["kernel"]}')

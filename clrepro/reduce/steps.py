@@ -1,0 +1,198 @@
+"""The passes that take steps, objects and orderings away."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from clrepro.errors import InputError
+from clrepro.reduce.candidate import TAG, Candidate, omitting, unnaming
+from clrepro.reduce.flow import Tag
+from clrepro.reduce.reduction import Reduction
+from clrepro.reduce.values import unexpecting
+from clrepro.spec.problems import Document
+
+Item = TypeVar("Item")
+
+
+def minimise(items: Callable[[], Sequence[Item]], remove: Callable[[Sequence[Item]], bool]) -> None:
+    """Delta debugging, from the back, since later steps depend on earlier ones. `items` gives those left."""
+    size = len(items())
+    while size:
+        untried = list(items())
+        while untried:
+            untried, chunk = untried[:-size], untried[-size:]
+            if remove(chunk):
+                left = set(items())
+                untried = [item for item in untried if item in left]
+        size = 0 if size == 1 else (min(size, len(items())) + 1) // 2
+
+
+def _removable(candidate: Candidate, kept: Collection[Tag]) -> list[Tag]:
+    """A repeat goes with its last step."""
+    return [tag for tag, step in candidate.steps.items() if tag not in kept and "steps" not in step]
+
+
+def _unused(candidate: Candidate, anchors: Collection[Tag]) -> list[Tag]:
+    used = candidate.flow.cone([*candidate.steps, *anchors])
+    return [tag for tag in candidate.declared.values() if tag not in used]
+
+
+def _sliced(reduction: Reduction, seeds: Collection[Tag]) -> Candidate:
+    """What the seeds depend on, and the few other steps that keep it in order. This runs nothing."""
+    current = reduction.best
+    kept = current.flow.cone(seeds)
+
+    def remove(tags: Sequence[Tag]) -> bool:
+        nonlocal current
+        smaller = current.without(tags)
+        if is_harmless := reduction.is_harmless(smaller):
+            current = smaller
+        return is_harmless
+
+    minimise(lambda: _removable(current, kept), remove)
+    return current
+
+
+def slicing(reduction: Reduction) -> None:
+    """Tries ever wider guesses at what matters. A hang or a crash may come from any command still running."""
+    best, flow = reduction.best, reduction.best.flow
+    seeds = reduction.anchors | ({best.target} if best.target else set())
+    guesses = [seeds]
+    if reduction.signature.symptom in ("hang", "crash"):
+        awaited = [tag for tag in best.steps if tag in flow.awaited & flow.launches]
+        guesses += [seeds | set(awaited[-1:]), seeds | flow.awaited, seeds | flow.running]
+    order = list(best.steps)
+    guesses += [seeds | set(order[: order.index(best.target)])] if best.target in order else []
+    for guess in dict.fromkeys(map(frozenset, guesses)):
+        sliced = _sliced(reduction, guess)
+        if reduction.offer(sliced.without(_unused(sliced, seeds))):
+            return
+    reduction.offer(sliced)  # the bug may need objects that nothing uses
+
+
+def fewer_steps(reduction: Reduction) -> None:
+    """Each step goes with those that read what it wrote, so that no value changes."""
+    minimise(
+        lambda: _removable(reduction.best, reduction.best.flow.cone(reduction.anchors)),
+        lambda tags: reduction.offer(reduction.best.without(tags)),
+    )
+
+
+def fewer_producers(reduction: Reduction) -> None:
+    """Steps go though others read what they wrote. The sound driver says what is then to be expected."""
+    if reduction.has_reference:
+        minimise(
+            lambda: _removable(
+                reduction.best, reduction.best.flow.cone(reduction.anchors, with_values=False)
+            ),
+            lambda tags: reduction.offer(reduction.best.without(tags, with_values=False)),
+        )
+
+
+def fewer_objects(reduction: Reduction) -> None:
+    minimise(
+        lambda: _unused(reduction.best, reduction.anchors),
+        lambda tags: reduction.offer(reduction.best.without(tags)),
+    )
+
+
+def _unrolled(holder: Document) -> Document:
+    """Without the repeats of one round that say nothing else."""
+    steps: list[Document] = []
+    for step in (_unrolled(each) if "steps" in each else each for each in holder.get("steps", ())):
+        steps += step["steps"] if step.get("repeat") == 1 and "timeout" not in step else [step]
+    return holder | {"steps": steps}
+
+
+def fewer_rounds(reduction: Reduction) -> None:
+    def offer(tag: Tag, rounds: int) -> bool:
+        candidate = reduction.best.changing(
+            lambda step: step | {"repeat": rounds} if step[TAG] == tag else step
+        )
+        return reduction.offer(candidate)
+
+    for tag in [tag for tag, step in reduction.best.steps.items() if step.get("repeat", 1) > 1]:
+        too_few, enough = 1, int(reduction.best.steps[tag]["repeat"])
+        if offer(tag, 1):
+            continue
+        while enough - too_few > max(1, enough // 16):  # the exact number is not worth more replays
+            middle = min(too_few * 4, (too_few + enough) // 2)
+            too_few, enough = (too_few, middle) if offer(tag, middle) else (middle, enough)
+    reduction.offer(reduction.best.but(_unrolled(reduction.best.document)))
+
+
+def _renamed(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: item if key in ("steps", "kernel") else _renamed(item, names) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_renamed(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, str) else value
+
+
+def fewer_queues(reduction: Reduction) -> None:
+    """Moves the work of other queues to the first."""
+
+    def queues() -> list[str]:
+        return list(reduction.best.document.get("queues") or ())
+
+    def merge(names: Sequence[str]) -> bool:
+        best, first = reduction.best, queues()[0]
+
+        def move(step: Document) -> Document | None:
+            only_tidies = best.flow.mentions.get(step[TAG], {}).keys() & {*names} and "release" in step
+            return unnaming(step, names) if only_tidies else _renamed(step, dict.fromkeys(names, first))
+
+        moved = best.changing(move)
+        with suppress(InputError):
+            return reduction.offer(moved.without([("queues", name) for name in names]))
+        return False
+
+    minimise(lambda: queues()[1:], merge)
+
+
+def fewer_waits(reduction: Reduction) -> None:
+    """Shortens wait lists, and the lists of what a step finishes or releases."""
+
+    def entries() -> list[tuple[Tag, str]]:
+        best = reduction.best
+        return [(tag, name) for tag in best.steps for name in best.flow.mentions.get(tag, ())]
+
+    def remove(chosen: Sequence[tuple[Tag, str]]) -> bool:
+        names: dict[Tag, set[str]] = {}
+        for tag, name in chosen:
+            names.setdefault(tag, set()).add(name)
+        return reduction.offer(
+            reduction.best.changing(
+                lambda step: unnaming(step, names[step[TAG]]) if step[TAG] in names else step
+            )
+        )
+
+    minimise(entries, remove)
+
+
+def plainer_steps(reduction: Reduction) -> None:
+    """Drops the events that nothing waits for, and the checks of values that are not the bug."""
+
+    def edits() -> list[tuple[Tag, str]]:
+        best = reduction.best
+        named = {tag for names in best.flow.mentions.values() for makers in names.values() for tag in makers}
+        return [
+            (tag, "event") for tag, step in best.steps.items() if "event" in step and tag not in named
+        ] + [
+            (tag, "expect")
+            for tag, step in best.steps.items()
+            if tag != best.target and unexpecting(step) != step
+        ]
+
+    def remove(chosen: Sequence[tuple[Tag, str]]) -> bool:
+        wanted = set(chosen)
+
+        def change(step: Document) -> Document:
+            step = unexpecting(step) if (step[TAG], "expect") in wanted else step
+            return omitting(step, "event") if (step[TAG], "event") in wanted else step
+
+        return reduction.offer(reduction.best.changing(change))
+
+    minimise(edits, remove)

@@ -1,0 +1,96 @@
+"""Expected values: finding them in a candidate, and putting recorded ones in their place."""
+
+import hashlib
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from clrepro.data import generate
+from clrepro.data.compare import compare
+from clrepro.data.types import ElementType
+from clrepro.data.values import Data
+from clrepro.plan.ops import Check, walk
+from clrepro.reduce.candidate import TAG, Candidate, Workspace, omitting
+from clrepro.reduce.flow import Tag
+from clrepro.spec.problems import Document
+
+LONGEST_LIST = 64
+PLACEHOLDER = {"fill": 0}  # fits any length
+
+
+def with_expectation(step: Document, change: Callable[[Document], Document]) -> Document:
+    """Changes the part of a step that has `expect`: the step itself, or the memory that a call is given."""
+    if "expect" in step:
+        return change(step)
+    arguments = step.get("args")
+    if not isinstance(arguments, dict):
+        return step
+    holders = {
+        key: value for key, value in arguments.items() if isinstance(value, dict) and "expect" in value
+    }
+    return step | {"args": arguments | {key: change(value) for key, value in holders.items()}}
+
+
+def unexpecting(step: Document) -> Document:
+    return with_expectation(step, lambda holder: omitting(holder, "expect", "tolerance"))
+
+
+def fixed_checks(candidate: Candidate, tags: Collection[Tag]) -> dict[Tag, Check]:
+    """The checks of those steps whose values are written down, as a variant's are not."""
+    found = (
+        (candidate.tag_of(step), op)
+        for step, op in walk(candidate.spec.plans[None].steps)
+        if type(op) is Check
+    )
+    return {tag: op for tag, op in found if tag in tags and isinstance(op.expect, Data)}
+
+
+def one_round(check: Check, recorded: bytes) -> bytes | None:
+    """The values, if every round saw the same."""
+    size = check.count * check.type.size
+    rounds = [recorded[at : at + size] for at in range(0, len(recorded), size or 1)]
+    return rounds[0] if rounds and all(agree(check, each, rounds[0]) for each in rounds[1:]) else None
+
+
+def agree(check: Check, one: bytes, other: bytes) -> bool:
+    return len(one) == len(other) and not compare(memoryview(one), [other], check.type, check.tolerance)
+
+
+def holds(candidate: Candidate, check: Check, recorded: bytes) -> bool:
+    seen = one_round(check, recorded)
+    with candidate.files.on_disk() as folder:
+        return (
+            seen is not None
+            and isinstance(check.expect, Data)
+            and agree(check, seen, generate.content(check.expect, folder))
+        )
+
+
+def as_data(content: bytes, element: ElementType, files: Workspace) -> tuple[Any, Workspace]:
+    """The shortest way to write those values in a spec."""
+    count = len(content) // element.size
+    is_uniform = count > 1 and content == content[: element.size] * count
+    if is_uniform or count * element.lanes <= LONGEST_LIST:
+        numbers = element.unpack(content[: element.size] if is_uniform else content)
+        spelled = [each if math.isfinite(each) else str(each) for each in numbers]
+        return {"fill": spelled if element.lanes > 1 else spelled[0]} if is_uniform else spelled, files
+    path = f"values-{hashlib.sha256(content).hexdigest()[:8]}.bin"
+    return {"file": path}, files.with_file(path, content)
+
+
+def expecting(candidate: Candidate, values: Mapping[Tag, tuple[Check, bytes]]) -> Candidate:
+    files, written = candidate.files, {}
+    for tag, (check, content) in values.items():
+        written[tag], files = as_data(content, check.type, files)
+    return replace(with_expected(candidate, written), files=files)
+
+
+def with_expected(candidate: Candidate, written: Mapping[Tag, Any]) -> Candidate:
+    return candidate.changing(
+        lambda step: (
+            with_expectation(step, lambda holder: holder | {"expect": written[step[TAG]]})
+            if step[TAG] in written
+            else step
+        )
+    )
