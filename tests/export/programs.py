@@ -85,7 +85,9 @@ def calls_of(tracer):
 def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(), **options):
     """The verdicts, the failures and the calls are those of replay. Gives the merged result."""
     ours, theirs = (tracing(program.folder, driver, faults=faults, missing=missing) for _ in range(2))
-    replayed = replay_on(theirs, program.spec, **{"with_stacks": False, "with_trivial_kernel": False} | options)
+    replayed = replay_on(
+        theirs, program.spec, **{"with_stacks": False, "with_trivial_kernel": False} | options
+    )
     ran = program.run(ours, *arguments)
     assert ran.status == VERDICTS[replayed["verdict"]], (ran.stdout, ran.stderr, replayed)
     merged = program.merged(ran.result)

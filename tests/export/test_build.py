@@ -7,6 +7,7 @@ import re
 import select
 import shutil
 import subprocess
+import tty
 import zipfile
 from importlib.util import find_spec
 
@@ -107,16 +108,22 @@ def test_under_wine_without_opencl(built, wine, tmp_path):
 def test_under_wine_with_a_console_of_its_own(built, wine, tmp_path):
     """Which is how a double click starts it."""
     program, (ours, theirs) = alone(built / "repro.exe", tmp_path), pty.openpty()
+    tty.setraw(theirs)  # or an early Enter would arrive as a line feed, which is no Enter to Wine
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with subprocess.Popen(["wine", program], env=wine.environment(), cwd=tmp_path, **streams) as process:
         shown = b""
-        for question, answer in (("to start", b"\r"), ("lights are on", b"y\r"), ("close this window.", b"\r")):
+        for question, answer in (
+            ("to start", b"\r"),
+            ("lights are on", b"y\r"),
+            ("close this window.", b"\r"),
+        ):
             while question.replace(" ", "").encode() not in re.sub(rb"\x1b\[[0-9;?]*\w|\s", b"", shown):
-                if not select.select([ours], [], [], 120)[0]:
+                if not select.select([ours], [], [], 40)[0]:
                     process.kill()
-                    pytest.fail(f"'{question}' never came: {shown}")
+                    pytest.fail(f"'{question}' never came: {shown[-600:]}")
                 shown += os.read(ours, 4096)
             os.write(ours, answer)
+    assert "Größe".encode() in re.sub(rb"\x1b\[[0-9;?]*\w", b"", shown)
     os.close(ours)
     os.close(theirs)
     assert (process.returncode, result_beside(program)["setup_confirmed"]) == (0, True)

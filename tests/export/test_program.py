@@ -59,7 +59,10 @@ def test_hostile_text_stays_text(write_spec, replay_on, tmp_path):
         "buffers": {name: {"type": "uchar", "data": {"hex": "222a2f25"}} for name in NAMES.split()},
         "host": {"unused": {"type": "int", "count": 1}},
         "steps": [
-            {"repeat": 1, "steps": [{"repeat": 1, "steps": [{"read": "round2", "expect": [34, 42, 47, 37]}]}]},
+            {
+                "repeat": 1,
+                "steps": [{"repeat": 1, "steps": [{"read": "round2", "expect": [34, 42, 47, 37]}]}],
+            },
             *({"read": name, "expect": {"hex": "222a2f25"}} for name in NAMES.split()),
             {"call": "clCreateProgramWithSource", "args": {"strings": [NASTY * 200]}},
             {"id": f"{NASTY}!", "query": "CL_DEVICE_NAME", "expect": NASTY},
@@ -67,7 +70,9 @@ def test_hostile_text_stays_text(write_spec, replay_on, tmp_path):
         "observed": {"step": f"{NASTY}!"},
         "variants": {NASTY: {"setup": [NASTY]}},
     }
-    text = "clrepro: 1\n" + "".join(f"{key}: {json.dumps(value)}\n" for key, value in list(document.items())[1:])
+    text = "clrepro: 1\n" + "".join(
+        f"{key}: {json.dumps(value)}\n" for key, value in list(document.items())[1:]
+    )
     program = export(write_spec(text, {"k é %s.cl": "kernel void k() {}"}), tmp_path / "out é")
     result = assert_agrees(program, replay_on, "pocl-7.1")
     assert (result["verdict"], list(result["variants"])) == ("reproduced", [NASTY])
@@ -83,7 +88,9 @@ def test_the_declarations_agree_with_the_real_headers(tmp_path):
     assert len(prototypes) == len(function_names())
     kept = [line for line in prototypes if not re.search("pfn_|user_func|clSetCommandQueueProperty", line)]
     (tmp_path / "a.c").write_text("#include <CL/cl.h>\n#define REPRO_API(r, n) r n\n" + "\n".join(kept))
-    subprocess.run([need_program("cc"), "-fsyntax-only", "-DCL_TARGET_OPENCL_VERSION=300", tmp_path / "a.c"], check=True)
+    subprocess.run(
+        [need_program("cc"), "-fsyntax-only", "-DCL_TARGET_OPENCL_VERSION=300", tmp_path / "a.c"], check=True
+    )
 
 
 @pytest.mark.parametrize("own", ["repro.c", "repro/data.bin"])

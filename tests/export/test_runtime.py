@@ -1,4 +1,4 @@
-"""The header's data, comparison and selector matching, beside Python's: on fixed vectors and on random cases."""
+"""The header's data, comparison and selector matching beside Python's, on fixed and random cases."""
 
 import json
 import random
@@ -69,9 +69,13 @@ def random_data(chance):
 
 def random_comparison(chance):
     element = TYPES[chance.choice(list(TYPES))]
-    expected = bytes(chance.choice([0, 0x7F, 0x80, 0xFF, chance.randrange(256)]) for _ in range(3 * element.size))
+    expected = bytes(
+        chance.choice([0, 0x7F, 0x80, 0xFF, chance.randrange(256)]) for _ in range(3 * element.size)
+    )
     actual = bytes(byte ^ chance.choice([0] * 6 + [1, 0x80]) for byte in expected)
-    bounds = chance.choice([None, Tolerance(abs=1.5), Tolerance(rel=1e-3), Tolerance(ulp=1), Tolerance(0, 0, 256)])
+    bounds = chance.choice(
+        [None, Tolerance(abs=1.5), Tolerance(rel=1e-3), Tolerance(ulp=1), Tolerance(0, 0, 256)]
+    )
     return Data(element, 3, Raw(actual)), Data(element, 3, Raw(expected)), bounds
 
 
@@ -83,7 +87,9 @@ def lines_from_c(tmp_path):
         (tmp_path / "repro.h").write_text(header())
         (tmp_path / "test.c").write_text(f"{HARNESS}int main(void)\n{{\n{';'.join(statements)};\n}}\n")
         checked = "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"
-        subprocess.run([need_program("cc"), "-std=c99", *checked, "test.c", "-lm", "-ldl"], cwd=tmp_path, check=True)
+        subprocess.run(
+            [need_program("cc"), "-std=c99", *checked, "test.c", "-lm", "-ldl"], cwd=tmp_path, check=True
+        )
         return subprocess.check_output(tmp_path / "a.out", cwd=tmp_path, text=True).splitlines()
 
     return run
@@ -91,10 +97,16 @@ def lines_from_c(tmp_path):
 
 def test_data(lines_from_c, tmp_path):
     fixed = [described(*vector[:3]) for vector in VECTORS["data"]]
-    assert [content(data, tmp_path) for data in fixed] == [bytes.fromhex(vector[3]) for vector in VECTORS["data"]]
+    assert [content(data, tmp_path) for data in fixed] == [
+        bytes.fromhex(vector[3]) for vector in VECTORS["data"]
+    ]
     (tmp_path / "rows").write_bytes(bytes(range(40)))
     chance, files = random.Random(1), MadeFiles([])
-    cases = [*fixed, Data(TYPES["short3"], 4, File("rows", 5, True)), *(random_data(chance) for _ in range(600))]
+    cases = [
+        *fixed,
+        Data(TYPES["short3"], 4, File("rows", 5, True)),
+        *(random_data(chance) for _ in range(600)),
+    ]
     printed = lines_from_c([f"show({spell_data(data, files)})" for data in cases], files)
     for data, line in zip(cases, printed, strict=True):
         assert line == content(data, tmp_path).hex(), data
@@ -113,7 +125,9 @@ def test_comparison(lines_from_c, tmp_path):
         for actual, expected, bounds in cases
     ]
     from_c = list(map(json.loads, lines_from_c(calls, files)))
-    assert [found is None for found in from_c[: len(fixed)]] == [vector[4] for vector in VECTORS["comparison"]]
+    assert [found is None for found in from_c[: len(fixed)]] == [
+        vector[4] for vector in VECTORS["comparison"]
+    ]
     for (actual, expected, bounds), found in zip(cases, from_c, strict=True):
         pieces = [content(expected, tmp_path)]
         wanted = compare(memoryview(content(actual, tmp_path)), pieces, actual.type, bounds)

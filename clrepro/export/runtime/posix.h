@@ -46,6 +46,11 @@ static FILE *repro_open(const char *path, const char *mode)
     return fopen(path, mode);
 }
 
+static void repro_print(FILE *stream, const char *text)
+{
+    fputs(text, stream);
+}
+
 static void repro_setenv(const char *name, const char *value_or_null)
 {
     value_or_null ? setenv(name, value_or_null, 1) : unsetenv(name);

@@ -64,6 +64,8 @@ typedef struct {
 
 #include "windows.h"
 
+#include "windows_stacks.h"
+
 #include "privacy.h"
 
 #include "data.h"

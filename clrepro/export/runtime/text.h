@@ -7,6 +7,7 @@ enum { REPRO_BAD_USAGE = 2, REPRO_OWN_FAULT = 70 };
 /* Ends the program, or in a worker the attempt, for a cause that says nothing about the driver. */
 static void repro_give_up(const char *format, ...);
 static FILE *repro_open(const char *path, const char *mode);
+static void repro_print(FILE *stream, const char *text);
 
 /* Growing bytes, which start as {0}. Once anything has been added, a zero byte follows them. */
 typedef struct {
@@ -185,7 +186,7 @@ static void repro_say(FILE *stream, const char *format, ...)
     va_end(arguments);
     repro_replace(&raw, "\r\n", "\n");
     repro_add_escaped(&safe, raw.bytes, raw.size, 0);
-    fwrite(safe.size ? safe.bytes : "", 1, safe.size, stream);
+    repro_print(stream, safe.size ? safe.bytes : "");
     fflush(stream);
     free(raw.bytes);
     free(safe.bytes);
