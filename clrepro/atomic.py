@@ -4,10 +4,46 @@ import glob
 import os
 import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+from clrepro import limits
+
+_BUSY_SECONDS = 3.0
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    """The file as it is now, while it stays free to be replaced. On Windows only a copy allows that."""
+    with path.open("rb") as stream:
+        if sys.platform != "win32" or path.stat().st_size > limits.UNPACKED_BYTES:  # which is to be refused
+            yield stream
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            stream.close()
+            copy.seek(0)
+            yield copy
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """On Windows, a virus scanner or another clrepro that is reading either file forbids it for a moment."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    try:
+        draft.replace(path)
+    except PermissionError as error:
+        if sys.platform == "win32":
+            error.strerror = "it is read-only, or open in another program"
+        raise
 
 
 @contextmanager
@@ -21,7 +57,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             os.fsync(stream.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(path, draft)
-        draft.replace(path)
+        _replace(draft, path)
     except OSError as error:
         if error.filename in (None, str(draft)):
             error.filename = str(path)

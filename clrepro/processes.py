@@ -7,9 +7,27 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import ctypes
+
+if sys.platform == "win32":
+    from clrepro import win32
+
+    _jobs: dict[subprocess.Popen[bytes], win32.Job] = {}
 
 _GRACE = 5.0
+# Windows's exit statuses, by the signal that a spec from any system would name. export/runtime has the same.
+_EXCEPTIONS = {
+    "SIGSEGV": (0xC0000005, 0xC000008C, 0xC00000FD),
+    "SIGBUS": (0x80000002, 0xC0000006),
+    "SIGILL": (0xC000001D, 0xC0000096),
+    "SIGFPE": range(0xC000008D, 0xC0000096),
+    "SIGTRAP": (0x80000003,),
+    "SIGABRT": (3, 0x40000015, 0xC0000374, 0xC0000409, 0xE06D7363),  # abort() exits with 3 or fails fast
+    "SIGINT": (0xC000013A,),  # Ctrl-Break, or its console was closed
+}
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
@@ -24,11 +42,20 @@ def python_command(module: str, *arguments: str) -> list[str]:
 @contextmanager
 def running(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """A process out of Ctrl-C's reach, ended on leaving the block. `options` are those of Popen."""
-    process = subprocess.Popen(command, start_new_session=True, **options)
+    if sys.platform == "win32":
+        job = win32.Job()
+        process = subprocess.Popen(command, creationflags=win32.CREATION_FLAGS, **options)
+    else:
+        process = subprocess.Popen(command, start_new_session=True, **options)
     try:
+        if sys.platform == "win32":
+            _jobs[process] = job
+            job.adopt(process)
         yield process
     finally:
         end(process)
+        if sys.platform == "win32":
+            _jobs.pop(process).close()
         for pipe in (process.stdin, process.stdout, process.stderr):
             if pipe is not None:
                 with suppress(OSError):
@@ -37,7 +64,10 @@ def running(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
 
 def end(process: subprocess.Popen[bytes]) -> bool:
     """False if it will not die, as when a wedged GPU holds it inside the kernel."""
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        if not _jobs[process].end(_GRACE):
+            return False
+    else:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     process.kill()
@@ -46,9 +76,37 @@ def end(process: subprocess.Popen[bytes]) -> bool:
     return process.returncode is not None
 
 
+def job_members(process: subprocess.Popen[bytes]) -> set[int]:
+    """On Windows, the ids of the process and of all that it started, while they live."""
+    if sys.platform == "win32":
+        return _jobs[process].process_ids()
+    return set()
+
+
+def signal_of(status: int) -> str | None:
+    """The signal that ended a process with this `returncode`, if one did."""
+    if sys.platform == "win32":
+        return next((name for name, statuses in _EXCEPTIONS.items() if status in statuses), None)
+    if status < 0:
+        return next((each.name for each in signal.Signals if each == -status), str(-status))
+    return None
+
+
+def load_library(name: str) -> "ctypes.CDLL":
+    """Called in a child: loads a loader or a driver as a C program would."""
+    import ctypes
+
+    if sys.platform == "win32":
+        return win32.load_library(name)
+    else:  # noqa: RET505 (mypy follows only this form of a platform check)
+        return ctypes.CDLL(name)
+
+
 def serve_parent() -> None:
-    """Called in a child: it dies with its parent, lets the parent's helpers read its stacks, dumps no core."""
-    if sys.platform == "linux":
+    """Called in a child: it dies with its parent, lets its stacks be read, and crashes quietly."""
+    if sys.platform == "win32":
+        win32.show_no_dialogs()
+    elif sys.platform == "linux":
         import ctypes
         import resource
 

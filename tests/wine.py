@@ -16,6 +16,7 @@ from tests.drivers import ROOT, TOOLS, Driver, need, need_driver, need_program
 
 WINDOWS = TOOLS / "windows"
 PYTHON = WINDOWS / "py/python.exe"
+_UNWANTED = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe"  # each would open a dialog or write to the home
 
 
 def windows_path(path):
@@ -41,7 +42,7 @@ class Wine:
             "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
             # numpy 2 needs Microsoft's C runtime, which lies beside python.exe.
-            "WINEDLLOVERRIDES": f"mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b;opencl={loader}",
+            "WINEDLLOVERRIDES": f"{_UNWANTED}=;ucrtbase=n,b;opencl={loader}",
             "LC_ALL": "C.UTF-8",  # how Wine reads file names and arguments
             "PYTHONPATH": windows_path(ROOT),
         }
@@ -65,7 +66,7 @@ class Wine:
             errors="backslashreplace",
         )
 
-    def run(self, *command, typed="", timeout=300, **options):
+    def run(self, *command, typed="", timeout=120, **options):
         """Gives what the `clrepro` fixture does: returncode, stdout, stderr, and result or results."""
         from tests.conftest import Finished
 

@@ -32,7 +32,7 @@ class Archive:
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         self.path = path
         try:
-            _refuse_huge_directory(stream)
+            _refuse_huge_directory(path, stream)
             self._zip = zipfile.ZipFile(stream)
             self._members = self._listed()
             self.manifest = self._read_manifest()
@@ -160,13 +160,11 @@ def parse_json(content: bytes, name: str) -> Any:
         raise InputError(f"{name} is no sound JSON: {error}") from None
 
 
-def _refuse_huge_directory(stream: IO[bytes]) -> None:
+def _refuse_huge_directory(path: Path, stream: IO[bytes]) -> None:
     """zipfile reads the whole directory before it can be counted."""
     end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
     if end and (end[4] > limits.ARCHIVE_MEMBERS or end[5] > limits.JSON_BYTES):
-        raise InputError(
-            f"{stream.name}: its directory is past the limit of {limits.ARCHIVE_MEMBERS} members"
-        )
+        raise InputError(f"{path}: its directory is past the limit of {limits.ARCHIVE_MEMBERS} members")
 
 
 def _name_of(entry: zipfile.ZipInfo) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from clrepro.atomic import reading
 from clrepro.errors import InputError, suggestion
 from clrepro.plan.check import Spec, check
 from clrepro.spec.draft import SPEC_NAME, draft_at, read_draft
@@ -59,7 +60,7 @@ def opened(path: Path, blessing: bool = False) -> Iterator[Bundle]:
         return
     from clrepro.bundle.archive import Archive
 
-    with path.open("rb") as stream:
+    with reading(path) as stream:
         archive = Archive(path, stream)
         spec = check(read_draft(archive, SPEC_NAME, str(path / SPEC_NAME)))
         spec.remember_digests({name: stated["sha256"] for name, stated in archive.manifest["files"].items()})

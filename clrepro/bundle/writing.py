@@ -7,7 +7,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -98,8 +98,7 @@ def _results_in(target: Path, bundle: Bundle, warnings: list[str]) -> list[Resul
 
 def add_results(path: Path, results: Sequence[Result]) -> int:
     """Gives the number that were new. Two at once take turns, and the second sees what the first added."""
-    with locked(path), ExitStack() as reading:
-        bundle = reading.enter_context(opened(path))
+    with locked(path), opened(path) as bundle:
         for result in results:
             if result["bundle"] != bundle.spec.id:
                 raise InputError(
@@ -107,8 +106,7 @@ def add_results(path: Path, results: Sequence[Result]) -> int:
                 )
         new = set(map(fingerprint, results)) - set(map(fingerprint, bundle.results))
         if new:
-            # Windows cannot replace a file that is open.
-            _write(bundle, path, _members_of(bundle), [*bundle.results, *results], reading.close)
+            _write(bundle, path, _members_of(bundle), [*bundle.results, *results])
         return len(new)
 
 
@@ -117,24 +115,21 @@ def _write(
     target: Path,
     members: Mapping[str, Member],
     results: Sequence[Result],
-    when_read: Callable[[], None] = lambda: None,
 ) -> None:
     unique = list({fingerprint(result): result for result in reversed(results)}.values())[::-1]
     members = {name: member for name, member in members.items() if not name.startswith(names.RESULTS)}
     members |= {member_name(result): json_member(result) for result in unique}
     _refuse_unopenable(members)
-    with replacing(target) as stream:
-        with zipfile.ZipFile(stream, "w") as archive:
-            listed = {name: _add(archive, name, members[name]) for name in bundle.spec.paths}
-            bundle.spec.remember_digests({name: stated["sha256"] for name, stated in listed.items()})
-            if any(result["bundle"] != bundle.spec.id for result in unique):
-                raise InputError("a file of the spec has changed since it was replayed; pack it again")
-            rest = {name: member for name, member in members.items() if name not in listed}
-            rest |= _derived(bundle, target, members, unique)
-            listed |= {name: _add(archive, name, member) for name, member in rest.items()}
-            manifest = {"clrepro": FORMAT, "version": __version__, "bundle": bundle.spec.id, "files": listed}
-            _add(archive, names.MANIFEST, json_member(manifest))
-        when_read()
+    with replacing(target) as stream, zipfile.ZipFile(stream, "w") as archive:
+        listed = {name: _add(archive, name, members[name]) for name in bundle.spec.paths}
+        bundle.spec.remember_digests({name: stated["sha256"] for name, stated in listed.items()})
+        if any(result["bundle"] != bundle.spec.id for result in unique):
+            raise InputError("a file of the spec has changed since it was replayed; pack it again")
+        rest = {name: member for name, member in members.items() if name not in listed}
+        rest |= _derived(bundle, target, members, unique)
+        listed |= {name: _add(archive, name, member) for name, member in rest.items()}
+        manifest = {"clrepro": FORMAT, "version": __version__, "bundle": bundle.spec.id, "files": listed}
+        _add(archive, names.MANIFEST, json_member(manifest))
 
 
 def _derived(

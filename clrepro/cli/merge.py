@@ -1,3 +1,5 @@
+import glob
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,11 @@ from clrepro.errors import InputError
 from clrepro.export.returned import judged_in_full
 
 
+def _matching(pattern: Path) -> list[Path]:
+    found = glob.glob(str(pattern).replace("[", "[[]"))  # noqa: PTH207 (the pattern may be absolute)
+    return sorted(map(Path, found)) or [pattern]
+
+
 def command(
     archive: ArchivePath,
     sources: Annotated[
@@ -19,6 +26,8 @@ def command(
 ) -> None:
     """Add results from other machines to an archive."""
     results = []
+    if sys.platform == "win32":  # its shells leave wildcards to the program
+        sources = [found for source in sources for found in _matching(source)]
     with opened(archive) as bundle:
         if bundle.archive is None:
             raise InputError(f"{archive} is no archive; make one with `clrepro pack`")

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from clrepro.processes import serve_parent
+from clrepro.processes import load_library, serve_parent
 
 # What tells one device from another comes first, in case the driver gives out half way.
 _FIRST = ("NAME", "VENDOR", "VERSION", "DRIVER_VERSION", "TYPE", "BOARD_NAME_AMD", "EXTENSIONS")
@@ -49,8 +49,6 @@ class _Questioner:
 def main(*arguments: str) -> None:
     job_files = [Path(argument) for argument in arguments]
     serve_parent()
-    if sys.platform == "win32":
-        ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog for a crash or a missing DLL
     try:
         cl = _pyopencl_core()
     except ImportError as error:
@@ -117,7 +115,7 @@ def _describe_platforms(cl: Any, questioner: _Questioner) -> None:
 
 def _platforms(cl: Any, library: str | None) -> list[Any]:
     if library is not None:
-        driver = ctypes.CDLL(library)  # a loader would skip it in silence; this says why it does not load
+        driver = load_library(library)  # a loader would skip it in silence; this says why it does not load
         list_platforms = _extension(driver, "clIcdGetPlatformIDsKHR")
         if list_platforms is None:
             raise OSError("it is not an OpenCL driver: it has no clIcdGetPlatformIDsKHR")
@@ -197,7 +195,7 @@ def _describe_loader(questioner: _Questioner, no_drivers: Path) -> None:
     """The loader that applications use, which is not pyopencl's."""
     os.environ["OCL_ICD_VENDORS"] = f"{no_drivers}{os.sep}"
     names = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
-    loader = ctypes.CDLL(names.get(sys.platform, "libOpenCL.so.1"))
+    loader = load_library(names.get(sys.platform, "libOpenCL.so.1"))
     if path := _file_holding(ctypes.cast(loader.clGetPlatformIDs, ctypes.c_void_p).value):
         questioner.note("loader", "library", path)
     if describe := _extension(loader, "clGetICDLoaderInfoOCLICD"):

@@ -32,6 +32,8 @@ class Output:
         """Called once the process has ended. `after` marks where the wanted part starts."""
         self._thread.join(2)
         content = bytes(self._head).partition(after)[2] if after else bytes(self._head)
+        if os.name == "nt":  # a driver's C runtime writes in text mode
+            content = content.replace(b"\r\n", b"\n")
         return (content + (b"\n[...]\n" + self._tail if self._tail else b"")).decode(
             errors="backslashreplace"
         )

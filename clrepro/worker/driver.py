@@ -10,6 +10,7 @@ from typing import Any
 
 from clrepro.opencl.functions import function
 from clrepro.opencl.types import scalar_name
+from clrepro.processes import load_library
 from clrepro.worker.memory import address_of, ffi, holding, word_at
 
 _LOADER = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
@@ -34,8 +35,10 @@ class Driver:
     def __init__(self, library: str | None) -> None:
         self.is_direct = library is not None
         self.name = library or _LOADER.get(sys.platform, "libOpenCL.so.1")
+        if sys.maxsize < 2**32:
+            raise Unavailable("this Python is a 32-bit program; replaying needs a 64-bit one")
         try:
-            self._library = ctypes.CDLL(self.name)
+            self._library = load_library(self.name)
         except OSError as error:
             what = f"the driver {library} does not load" if library else "there is no OpenCL loader"
             raise Unavailable(f"{what}: {error}") from None

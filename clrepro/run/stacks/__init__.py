@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from clrepro import processes
 from clrepro.run.record import Thread
 
-_TAKERS = {"linux": "clrepro.run.stacks.linux"}
+_TAKERS = {"linux": "clrepro.run.stacks.linux", "win32": "clrepro.run.stacks.windows"}
 _SECONDS = 20
 
 

@@ -9,12 +9,15 @@ import importlib.util
 import json
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from ctypes import CFUNCTYPE, byref, c_int, c_long, c_uint64, c_void_p
 from pathlib import Path
 
 from clrepro.processes import serve_parent
+
+assert sys.platform == "linux"
 
 _CONTINUE, _SEIZE, _INTERRUPT = 7, 0x4206, 0x4207
 _TRACE_CLONES, _KILL_ON_EXIT = 0x8, 0x100000
