@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from tests.drivers import ROOT, need_driver
+
+# Hundreds of child processes would each compile clrepro anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 from tests.wine import wine  # noqa: F401 (a fixture)
 
 

@@ -1,6 +1,5 @@
-"""The entry point, and the one place where an exception becomes a message and an exit status."""
+"""The commands, and the one place where an exception becomes a message and an exit status."""
 
-import gc
 import importlib
 import io
 import os
@@ -93,11 +92,12 @@ def status_of(arguments: Sequence[str]) -> int:
         )
 
 
-def main() -> None:
-    gc.freeze()  # what has been imported stays, so no collection need look at it again
+def run_program() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", encoding=None if stream.isatty() else "utf-8")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too leaves nothing behind
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     status = status_of(sys.argv[1:])
-    sys.exit(ABORT_BISECT if "--bisect" in sys.argv and status in (BAD_INPUT, OWN_FAULT) else status)
+    return ABORT_BISECT if "--bisect" in sys.argv and status in (BAD_INPUT, OWN_FAULT) else status

@@ -127,9 +127,10 @@ def _checked(draft: Draft, blessing: bool, problems: dict[Run, Problems]) -> Spe
     paths: dict[str, int] = {}
     for run, document in runs.items():
         if not any(isinstance(document.get(key), Broken) for key in (*NAMED_SECTIONS, "context", "steps")):
-            usable = {key: value for key, value in document.items() if not isinstance(value, Broken)}
-            if any(problem.where[:1] == ("observed",) for problem in problems[run]):
-                usable.pop("observed", None)
+            faulty = {problem.where[0] for problem in problems[run] if problem.where}
+            faulty |= {key for key, value in document.items() if isinstance(value, Broken)}
+            faulty -= {*NAMED_SECTIONS, "context", "steps", "variants"}  # those are needed for their names
+            runs[run] = usable = {key: value for key, value in document.items() if key not in faulty}
             lowered[run] = lower(usable, draft.files, target, problems[run])
             paths |= lowered[run].paths | _further_files(usable, draft.files, problems[run])
             _check_whole(usable, problems[run])

@@ -180,6 +180,7 @@ def check(
     base = state.step.get("id", f"{subject}@")
     state.turns[base] += 1
     key = base if "id" in state.step and state.turns[base] == 1 else f"{base}#{state.turns[base]}"
+    state.has_deferred_checks |= deferred
     tolerance = Tolerance(**holder["tolerance"]) if "tolerance" in holder else None
     suspects = () if expect is None else _suspects(state, element, count)
     return Check(key, source, element, count, expect, tolerance, deferred, suspects)

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from clrepro import limits
+from clrepro.opencl.functions import BUILDS
 from clrepro.plan import objects, programs
 from clrepro.plan.lowering import ADDRESS, STEP, Lowering, Object, Target
-from clrepro.plan.ops import Call, Check, Loop, Op, Plan, Step, When, walk
+from clrepro.plan.ops import Call, Loop, Op, Plan, Step, When
 from clrepro.plan.returns import with_returns
 from clrepro.plan.settling import unsettled
 from clrepro.plan.verbs import call, kernels, lifetime, mapping, ordering, query, transfers  # noqa: F401
 from clrepro.plan.verbs.common import VERBS
 from clrepro.spec.files import Files
 from clrepro.spec.fitting import Broken
-from clrepro.spec.problems import Document, Mistake, Problem, Problems, Where
+from clrepro.spec.problems import Document, Mistake, Problem, Problems, Where, listed
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -122,8 +123,23 @@ class _Run:
             self._begin(self._place(self.waiting.pop(0)), {})
             objects.make(state, name)
             label = "context" if name == "context" else f"{section.key.removesuffix('s')} {name}"
-            steps.append(Step((name,), label, state.where, self.timeout, tuple(state.ops)))
+            timeout = self._unhurried((name,), state.ops, self.timeout)
+            steps.append(Step((name,), label, state.where, timeout, tuple(state.ops)))
         return steps
+
+    def _unhurried(self, names: tuple[str, ...], ops: list[Op], timeout: float) -> float:
+        """A timeout that was shortened to catch a hang elsewhere must not make a slow build into one."""
+        if timeout >= DEFAULT_TIMEOUT or "observed" not in self.state.document:
+            return timeout
+        builds = {op.function for op in ops if type(op) is Call} & BUILDS
+        is_suspected = any(
+            "hang" in listed(signature.get("symptom", "hang"))
+            and not signature.keys() & {"error", "signal", "got"}
+            and set(listed(signature.get("step", list(names) or [""]))) & {*names, ""}
+            and set(listed(signature.get("call", list(builds)))) & builds
+            for signature in listed(self.state.document["observed"])
+        )
+        return DEFAULT_TIMEOUT if builds and not is_suspected else timeout
 
     def _step(self, step: Any, where: Where, enclosing: tuple[str, ...], timeout: float) -> Step:
         state = self.state
@@ -147,6 +163,8 @@ class _Run:
         except Mistake as mistake:
             state.complain(str(mistake), *mistake.at)
             self._define_as_broken(step)
+        if "timeout" not in step:
+            timeout = self._unhurried(names, ops, timeout)
         subject = step[verb]
         label = f"{verb}: {', '.join(subject) if isinstance(subject, list) else subject}"
         return Step(names, label, where, timeout, tuple(ops))
@@ -196,7 +214,7 @@ class _Run:
 
     def _refuse_unsettled(self, steps: list[Step]) -> None:
         state = self.state
-        if state.problems.errors or not any(type(op) is Check and op.deferred for _, op in walk(steps)):
+        if state.problems.errors or not state.has_deferred_checks:
             return
         for step in unsettled(steps, {queue.name for queue in state.queues if queue.out_of_order}):
             message = "nothing waits for this read before it is checked; add a 'finish', or let it block"

@@ -22,6 +22,7 @@ _NOUNS = {"cl_mem": "buffer", "cl_command_queue": "queue", ADDRESS: "address", S
 class Image:
     extent: tuple[int, int, int]  # layers count as the dimension after the last
     channels: int
+    rows_are_layers: bool = False  # in an array of 1D images
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class Lowering:
         self.ops: list[Op] = []
         self.rounds = 1  # how often the current step runs
         self.in_loop = False
+        self.has_deferred_checks = False
         self.tainted = False  # the current step has a fault that others may merely follow from
         self._shared: dict[object, Variable] = {}
         self._host_bytes = 0

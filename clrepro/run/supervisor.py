@@ -2,9 +2,7 @@
 
 import json
 import mmap
-import os
 import pickle
-import signal
 import struct
 import subprocess
 import tempfile
@@ -23,6 +21,7 @@ from clrepro.run.judge import locate
 from clrepro.run.output import Output
 from clrepro.run.record import Record
 from clrepro.worker import protocol
+from clrepro.worker.launch import worker_process
 
 _WORDS = struct.Struct(f"{protocol.PROGRESS_WORDS}q")
 _DISCOVERY_SECONDS = 30.0
@@ -76,14 +75,15 @@ def started(source: Source, env: Mapping[str, str], waiting: Waiting = lambda _:
             struct.pack("q", protocol.STARTING).ljust(_WORDS.size, b"\0")
         )
         (scratch / protocol.REPLIES).touch()
-        arguments = str(scratch), source.library or "", "offline" * source.offline, *map(str, source.left_out)
-        command, pipe = processes.python_command("clrepro.worker.main", *arguments), subprocess.PIPE
-        process = held.enter_context(
-            processes.running(
-                command, env={**os.environ, **env}, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
-            )
-        )
+        process = held.enter_context(worker_process(env))
+        _tell(process, json.dumps([str(scratch), source.library, source.offline, list(source.left_out)]))
         yield Worker(process, scratch, waiting, held)
+
+
+def _tell(process: subprocess.Popen[bytes], line: str) -> None:
+    assert process.stdin is not None
+    with suppress(OSError):  # it has died, which watching it will show
+        process.stdin.write(f"{line}\n".encode())
 
 
 class Worker:
@@ -186,9 +186,7 @@ class Worker:
 
         (self._scratch / protocol.JOB).write_bytes(pickle.dumps(job))
         with stacks.awaiting_crash(self._facts["pid"], crash) as crash_stacks:
-            with suppress(OSError):  # it has died since it listed its devices, which is seen below
-                assert self._process.stdin is not None
-                self._process.stdin.write(b"\n")
+            _tell(self._process, "run")
             exceeded = self._watch("done", limit, lambda position: describe_place(job.plan, position))
             record = self._record(job.plan, exceeded)
             if record.ending == "hang" and hang_stacks:
@@ -223,8 +221,4 @@ class Worker:
 
     def _crash(self) -> Record:
         status = self._process.returncode
-        if status < 0:
-            return Record(
-                "crash", signal=next((each.name for each in signal.Signals if each == -status), str(-status))
-            )
-        return Record("crash", exit_status=status)
+        return Record("crash", signal=processes.signal_of(status), exit_status=None if status < 0 else status)

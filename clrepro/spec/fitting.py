@@ -36,6 +36,7 @@ _KINDS: dict[type, str] = {
     **dict.fromkeys((int, SpelledInt), "integer"),
     **dict.fromkeys((float, SpelledFloat), "number"),
 }
+_MOST_REMEMBERED = 256
 _WALKED = {"properties", "additionalProperties", "items", "definitions", "if", "then", "else"}
 _NOTES = {"$schema", "title", "description", "x-text", "x-wants", "x-path"}
 _PLAIN = {"type", "enum", "minimum", "maximum", "exclusiveMinimum", "required", "pattern", "const"}
@@ -71,13 +72,26 @@ class _Node:
         self.wants_text, self.is_path = "x-text" in rules, "x-path" in rules
         self.enum = {each.casefold(): each for each in rules["enum"]} if "enum" in rules else None
         self.understood = rules.keys() <= _WALKED | _NOTES | _PLAIN
+        self.judged: dict[str | int, Any] = {}
         self.children: dict[str, _Node] = {}
         self.lengths = {
             kind: range(rules.get(f"min{measure}", 0), rules.get(f"max{measure}", 2**62) + 1)
             for kind, measure in _LENGTHS.items()
         }
         self.lowest, self.highest = rules.get("minimum", -math.inf), rules.get("maximum", math.inf)
+        self.required = frozenset(rules.get("required", ()))
         self.above = rules.get("exclusiveMinimum", -math.inf)
+
+    def fit_at(self, value: Any, where: Where, key: str | int, problems: Problems) -> Any:
+        """A long spec says the same few words and numbers again and again, so those are judged once."""
+        if type(value) is not str and type(value) is not int:
+            return self.fit(value, (*where, key), problems)
+        fitted = self.judged.get(value)
+        if fitted is None:
+            fitted = self.fit(value, (*where, key), problems)
+            if len(self.judged) < _MOST_REMEMBERED and not isinstance(fitted, Broken):
+                self.judged[value] = fitted
+        return fitted
 
     def fit(self, value: Any, where: Where, problems: Problems) -> Any:
         raw, kind = value, _KINDS[type(value)]
@@ -123,7 +137,7 @@ class _Node:
             return type(value) is type(rules["const"]) and value == rules["const"]
         if kind == "integer" or kind == "number":
             return bool(self.lowest <= value <= self.highest and value > self.above)
-        if kind == "object" and not all(key in value for key in rules.get("required", ())):
+        if kind == "object" and not value.keys() >= self.required:
             return False
         if kind == "string" and "pattern" in rules and not re.search(rules["pattern"], value):
             return False
@@ -153,7 +167,7 @@ class _Node:
         fitted = {}
         for key, value in mapping.items():
             if child := self.children.get(key) or self._child(key):
-                fitted[key] = child.fit(value, (*where, key), problems)
+                fitted[key] = child.fit_at(value, where, key, problems)
                 continue
             unused = [name for name in self.rules["properties"] if name not in mapping]
             hint = suggestion(key, unused) or suggestion(key, self.rules["properties"])
@@ -164,7 +178,9 @@ class _Node:
             problems.add(Problem((*where, key), f"unknown key {shown(key)}{hint}", on_key=True))
             for meant in get_close_matches(key.casefold()[:200], unused, n=1):
                 # Going on with the likely key saves complaints about its absence.
-                fitted[meant] = (self._child(meant) or self).fit(value, where, Problems())
+                unsaid = Problems()
+                guessed = (self._child(meant) or self).fit(value, (*where, meant), unsaid)
+                fitted[meant] = Broken(value) if unsaid else guessed
         return fitted
 
     def _without_faults(self, raw: Any, mapping: dict[str, Any], where: Where, problems: Problems) -> Any:
@@ -184,7 +200,7 @@ class _Node:
         if "items" not in self.rules:
             return items
         faults, item = problems.errors, self._item
-        fitted = [item.fit(each, (*where, at), problems) for at, each in enumerate(items)]
+        fitted = [item.fit_at(each, where, at, problems) for at, each in enumerate(items)]
         if problems.errors > faults and not isinstance(item, _Steps):
             return Broken(items) if any(isinstance(each, Broken) for each in fitted) else fitted
         return fitted

@@ -18,15 +18,17 @@ from clrepro.worker.checks import Ended
 from clrepro.worker.discovery import devices_of
 from clrepro.worker.driver import Driver, Unavailable
 from clrepro.worker.execute import Execution
+from clrepro.worker.memory import ffi
 
 
-def main(scratch: str, library: str, offline: str, *left_out: str) -> None:
-    """`library` is empty for the system's loader; `left_out` are platforms that must not be asked."""
+def main() -> None:
     serve_parent()
     gc.disable()
+    # No library means the system's loader; the platforms that are left out must not be asked.
+    scratch, library, offline, left_out = json.loads(sys.stdin.buffer.readline())
     worker = _Worker(Path(scratch))
     try:
-        worker.serve(library or None, bool(offline), set(map(int, left_out)))
+        worker.serve(library, offline, set(left_out))
     except MemoryError:
         worker.reply(ending="unjudged", reason="this machine has too little memory for the spec's data")
     except (OSError, Unavailable) as error:
@@ -37,6 +39,21 @@ def main(scratch: str, library: str, offline: str, *left_out: str) -> None:
         worker.reply(fault=traceback.format_exc())
     worker.reply(done=True)
     os._exit(0)
+
+
+def _flush_c_output() -> None:
+    if sys.platform == "win32":
+        from clrepro.win32 import flush_c_runtimes
+
+        flush_c_runtimes()
+    else:
+        ctypes.CDLL(None).fflush(None)
+
+
+def _exit_as_c() -> None:
+    """Through cffi, since on Windows ctypes would turn a crash in an exit handler into an OSError."""
+    libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    ffi.cast("void(*)(int)", ctypes.cast(libc.exit, ctypes.c_void_p).value or 0)(0)
 
 
 class _Worker:
@@ -67,8 +84,7 @@ class _Worker:
         self.run(Execution(job, driver, *found[job.device], self.progress))
 
     def run(self, execution: Execution) -> None:
-        libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-        libc.fflush(None)
+        _flush_c_output()
         os.write(1, protocol.OUTPUT_STARTS)
         try:
             execution.run()
@@ -76,7 +92,9 @@ class _Worker:
             self.reply(**ended.facts, **self.place())
             if execution.failed_call and execution.failed_call.function in BUILDS:
                 self.reply(build_log=execution.build_log())
-            libc.fflush(None)
+            _flush_c_output()
+            if sys.platform == "win32":  # only the exit flushes a C runtime that is linked into the driver
+                os._exit(0)
             return
         try:
             execution.check_deferred()
@@ -85,7 +103,7 @@ class _Worker:
             self.reply(**ended.facts, **self.place(), exits=True)
         self.progress[0] = protocol.EXIT
         # As a C program ends: the driver's exit handlers run, and Python frees nothing under its feet.
-        libc.exit(0)
+        _exit_as_c()
 
     def place(self) -> dict[str, Any]:
         return protocol.place(self.progress.tolist())

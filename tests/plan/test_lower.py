@@ -102,3 +102,19 @@ def test_a_binary_is_chosen_by_name_and_never_against_its_header(write_spec):
             with pytest.raises(NoBinary, match="--allow-source"):
                 spec.plan_for(None, device)
             assert spec.plan_for(None, device, allow_source=True).from_source == ("main",)
+
+
+@pytest.mark.parametrize(
+    ("observed", "seconds"),
+    [
+        ("", 2),
+        ("observed: {symptom: hang}", 2),
+        ("observed: {call: clBuildProgram}", 2),
+        ("observed: {symptom: hang, step: end}", 30),
+        ("observed: {symptom: crash}", 30),
+    ],
+)
+def test_a_short_timeout_spares_a_build_that_is_not_the_suspect(write_spec, observed, seconds):
+    with opened(write_spec(f"{PROGRAM}timeout: 2\n{observed}")) as bundle:
+        timeouts = {step.name: step.timeout for step in bundle.spec.plans[None].steps}
+    assert (timeouts["main"], timeouts["end"]) == (seconds, 2)
