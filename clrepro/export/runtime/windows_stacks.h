@@ -42,8 +42,10 @@ static void repro_prepare_stacks(repro_stack *stack)
     SetUnhandledExceptionFilter(repro_note_stack);
 }
 
-static void repro_take_stack(repro_child child, repro_stack *stack)
+static DWORD WINAPI repro_walk_stack(void *hung)
 {
+    repro_child child = *(repro_child *)hung;
+    repro_stack *stack = repro_own_stack;
     HMODULE helper = LoadLibraryExW(L"dbghelp.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
     BOOL (WINAPI *begin)(HANDLE, PCSTR, BOOL) = repro_symbol(helper, "SymInitialize");
     BOOL (WINAPI *end)(HANDLE) = repro_symbol(helper, "SymCleanup");
@@ -56,7 +58,7 @@ static void repro_take_stack(repro_child child, repro_stack *stack)
     STACKFRAME64 frame = {0};
     context.ContextFlags = CONTEXT_FULL;
     if (!helper || SuspendThread(child.thread) == (DWORD)-1 || !GetThreadContext(child.thread, &context))
-        return;
+        return 1;
     set_options(SYMOPT_DEFERRED_LOADS);
     begin(child.process, "", TRUE); /* with no search path, it asks no symbol server */
     frame.AddrPC.Offset = context.Rip;
@@ -69,6 +71,16 @@ static void repro_take_stack(repro_child child, repro_stack *stack)
         repro_note_frame(stack, at, child.process, frame.AddrPC.Offset);
     }
     end(child.process);
+    return 0;
+}
+
+/* On a thread that can be given up: asking for the registers of a wedged thread may itself never return. */
+static void repro_take_stack(repro_child child, repro_stack *stack)
+{
+    repro_own_stack = stack;
+    HANDLE walker = CreateThread(NULL, 0, repro_walk_stack, memcpy(repro_zeroed(sizeof child), &child, sizeof child), 0, NULL);
+    WaitForSingleObject(walker, 5000);
+    CloseHandle(walker);
 }
 #else
 #define repro_prepare_stacks(stack) ((void)repro_note_frame, SetErrorMode(SEM_NOGPFAULTERRORBOX))
