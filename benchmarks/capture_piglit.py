@@ -28,7 +28,10 @@ def outcome(program: Path, env: dict[str, str]) -> tuple[str, str]:
         captured = run(CLREPRO, "capture", "-o", folder, "--timeout", 600, "--", program, *arguments, env=env)
         if captured.returncode != 0:
             return "no spec", captured.stderr.strip().splitlines()[-1]
-        result = json.loads(run(CLREPRO, "replay", folder, "--json", env=env).stdout)
+        replayed = run(CLREPRO, "replay", folder, "--json", env=env)
+        if not replayed.stdout:
+            return "no verdict", replayed.stderr.strip().splitlines()[-1]
+        result = json.loads(replayed.stdout)
         spec = Path(folder, "spec.yaml").read_text()
     own = re.findall(r'"result": "(\w+)"', captured.stdout) or ["nothing"]
     detail = f"piglit says {own[-1]}; {spec.count('expect:')} checks"

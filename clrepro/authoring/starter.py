@@ -46,7 +46,8 @@ def starter_text(asker: Asker, device: Device, sources: Sources) -> str:
         program = spec_text({"programs": {"main": _program(sources)}}).rstrip()
         raise InputError(
             f"{failed}\nIf the kernel needs build options, give them with --options.\n"
-            f"If this failure is the bug, this is its spec:\n\nclrepro: {FORMAT}\ntitle: The build fails\n{program}"
+            f"If this failure is the bug, this is its spec:\n\n"
+            f"clrepro: {FORMAT}\ntitle: The build fails\n{program}"
         ) from None
     launches, steps = Launches(types, text), ""
     for kernel in sorted(kernels, key=lambda each: _place_in(text, each.name)):

@@ -6,6 +6,7 @@ from clrepro.terminal import one_line
 
 _MOST_DETAILS = 8
 _TEXTS = {
+    "changed": "On the device of the capture: {}",
     "cut": "The capture stops early, because the disk or a limit on its size was reached.",
     "threads": "The application called OpenCL from several threads. Replay makes their calls one at a time.",
     "processes": "Several processes used OpenCL. Replay makes their calls in one, a process at a time.",

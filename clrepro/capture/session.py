@@ -48,7 +48,7 @@ def write(captured: Captured, folder: Path, findings: Mapping[str, Finding] | No
 
 def verify(captured: Captured, folder: Path) -> tuple[Document, str]:
     """Rewrites the spec without checks that a second run does not bear out, and says how its replay went."""
-    from clrepro.capture.verifying import replay_on, survival, try_reads
+    from clrepro.capture.verifying import has_survived, replay_on, survival, try_reads
 
     findings = try_reads(captured.document, folder, captured.device) if needs_probe(captured.document) else {}
     for is_last in (False, True):
@@ -59,6 +59,9 @@ def verify(captured: Captured, folder: Path) -> tuple[Document, str]:
             break
         again = try_reads(captured.document, folder, captured.device)
         findings = again | {name: finding for name, finding in findings.items() if not finding.agrees}
+    if result["verdict"] != "skipped" and not has_survived(document, result):
+        captured.caveats.add("changed", survival(document, result))
+        document = write(captured, folder, findings)
     for path in folder.glob("expected/*"):
         if f"expected/{path.name}" not in spec.paths:
             path.unlink()

@@ -69,6 +69,10 @@ def _finding(check: Check, recording: Path, folder: Path) -> Finding | None:
     return Finding(False, run, expected[run.start * element.size : run.stop * element.size])
 
 
+def has_survived(document: Document, result: Result) -> bool:
+    return bool(result["verdict"] == ("reproduced" if "observed" in document else "passed"))
+
+
 def survival(document: Document, result: Result) -> str:
     """Whether the replay did what the application did."""
     symptom, failure = symptom_of(document), result["failure"]

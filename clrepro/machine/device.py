@@ -34,6 +34,7 @@ ABILITIES = {
     "compiler": "a compiler",
     "images": "image support",
     "il": "SPIR-V support",
+    "pipes": "pipes",
     "out_of_order": "out-of-order queues",
     "svm_coarse": "coarse-grained SVM",
     "svm_fine": "fine-grained SVM",

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from clrepro.data.types import TYPES, ElementType
 from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.functions import Parameter
 from clrepro.opencl.images import pixel_layout
 from clrepro.opencl.types import STRUCTS
 from clrepro.plan.constants import known_value
-from clrepro.plan.lowering import Image, Lowering
+from clrepro.plan.lowering import Image, Lowering, Object
 from clrepro.plan.ops import Array, Struct, Value, Variable
 
 Arguments = Mapping[str, Value]
@@ -43,20 +44,47 @@ def created_image(arguments: Arguments) -> tuple[ElementType, Image] | None:
     sizes = [shape["image_width"], shape["image_height"], shape["image_depth"]][:dimensions]
     sizes += [shape["image_array_size"]] if "ARRAY" in kind else []
     width, height, depth = (*sizes, 1, 1)[:3]
-    return TYPES[layout[0]], Image((width, height, depth), layout[1])
+    return TYPES[layout[0]], Image((width, height, depth), layout[1], kind.endswith("1D_ARRAY"))
 
 
 def _name_in(group: str, value: int) -> str:
     return next((name for name in GROUPS[group] if VALUES[name] == value), "")
 
 
-def reach(state: Lowering, arguments: Arguments) -> int:
+def uncounted(state: Lowering, parameter: Parameter, arguments: Arguments) -> int:
+    """The elements (bytes, for void) that a call uses behind a pointer which has no count beside it."""
+    if parameter.name in ("ptr", "host_ptr"):
+        return _reach(state, arguments)
+    if parameter.name == "fill_color":
+        held = _image_used(state, arguments)
+        return 16 if held and held.image and held.image.channels > 1 else 4
+    if parameter.name == "buffer_create_info":
+        return 16
+    return int(parameter.element != "void" and parameter.element != "char" and parameter.length is None)
+
+
+def padded_image(arguments: Arguments) -> int:
+    """The bytes that OpenCL asks for behind a new image's `host_ptr`, where pitches are given."""
+    if not (made := created_image(arguments)):
+        return 0
+    shape, (_, rows, slices) = _shape(arguments), made[1].extent
+    if made[1].rows_are_layers:
+        return rows * (shape["image_slice_pitch"] or shape["image_row_pitch"])
+    return slices * (shape["image_slice_pitch"] or rows * shape["image_row_pitch"])
+
+
+def _image_used(state: Lowering, arguments: Arguments) -> Object | None:
+    name = arguments.get("image")
+    return state.objects.get(name.name) if isinstance(name, Variable) else None
+
+
+def _reach(state: Lowering, arguments: Arguments) -> int:
     """The bytes that the call touches behind `ptr` or `host_ptr`; 0 where that is not known."""
 
     def number(*names: str) -> int:
         return max(known_value(arguments.get(name)) or 0 for name in names)
 
-    origin = [0, 0, 0]
+    origin, image = [0, 0, 0], None
     if made := created_image(arguments):
         shape, (element, image) = _shape(arguments), made
         region, pixel = list(image.extent), element.size * image.channels
@@ -64,17 +92,15 @@ def reach(state: Lowering, arguments: Arguments) -> int:
     elif "host_origin" in arguments:
         origin, region, pixel = _numbers(arguments["host_origin"]), _numbers(arguments["region"]), 1
         pitches = number("host_row_pitch"), number("host_slice_pitch")
-    elif isinstance(name := arguments.get("image"), Variable) and "region" in arguments:
-        held = state.objects.get(name.name)
-        if held is None or held.image is None:
-            return 0
+    elif (held := _image_used(state, arguments)) and held.image:
+        image = held.image
         region, pixel = _numbers(arguments["region"]), held.element.size * held.image.channels
         pitches = number("row_pitch", "input_row_pitch"), number("slice_pitch", "input_slice_pitch")
     else:
         return 0
     if len(origin) < 3 or len(region) < 3 or 0 in region[:3]:
         return 0
-    row = pitches[0] or region[0] * pixel
+    row = (pitches[1] if image and image.rows_are_layers else 0) or pitches[0] or region[0] * pixel
     plane = pitches[1] or region[1] * row
     return (
         (origin[2] + region[2] - 1) * plane

@@ -145,7 +145,8 @@ def _image(state: Lowering, made: Object, declared: Document) -> None:
     if len(size + layers) > 3:
         raise Mistake("there are no arrays of 3D images", "layers")
     width, height, depth = (*size, *layers, 1, 1)[:3]
-    made.element, made.image = TYPES[layout[0]], Image((width, height, depth), layout[1])
+    made.element = TYPES[layout[0]]
+    made.image = Image((width, height, depth), layout[1], len(size) == len(layers))
     data = _contents(state, made, declared, math.prod(made.image.extent) * made.image.channels)
     flags, pointer = _host_side(state, made, declared, data)
     kind = constant(f"CL_MEM_OBJECT_IMAGE{len(size)}D{'_ARRAY' * len(layers)}")

@@ -13,13 +13,14 @@ from clrepro.plan.answers import answer, find_handle
 from clrepro.plan.arguments import read_value
 from clrepro.plan.constants import known_value, read_number, size_of
 from clrepro.plan.data import check, need_count, read_data, read_expectation
-from clrepro.plan.lowering import ADDRESS, Lowering, Object
+from clrepro.plan.lowering import ADDRESS, Lowering, Object, noun
 from clrepro.plan.ops import Array, Constant, Op, Out, Scalar, Store, Struct, Text, Value, Variable
 from clrepro.plan.programs import text_of
 from clrepro.spec.fitting import Broken, fit
 from clrepro.spec.problems import Document, Mistake, Where, listed, shown
 
 _MEMORY_KEYS = {"type", "count", "data", "expect", "tolerance"}
+_TAKE_ADDRESSES = ("CL_PROGRAM_BINARIES", "CL_KERNEL_EXEC_INFO_SVM_PTRS")
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Pointer:
     parts: list["Pointer"] = field(default_factory=list)  # of a list of pointers
     file: str | None = None
     wants_size: Out | None = None
+    is_named: bool = False  # memory from elsewhere, of which a call may well use only a part
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,15 @@ def read_pointer(state: Lowering, parameter: Parameter, given: Any, use: Use, at
         return Pointer(None)
     if element == "char":
         return _string(state, given, at)
+    if element.endswith("*"):
+        return _pointers(state, element, listed(given), parameter, use, at)
+    if parameter.name == "param_value" and use.query in _TAKE_ADDRESSES:  # any other bytes would be followed
+        return _untyped(state, parameter, listed(given), use, at)
     if _is_address(state, given):
         pointer = _address(state, given, at)
         room = known_value(pointer.length)
-        return Pointer(pointer.value, room and room // _element_size(element), element=pointer.element)
-    if element.endswith("*"):
-        return _pointers(state, element, listed(given), parameter, use, at)
+        length = room and room // _element_size(element)
+        return Pointer(pointer.value, length, element=pointer.element, is_named=True)
     if element == "void":
         return _untyped(state, parameter, given, use, at)
     if parameter.const:
@@ -229,6 +234,8 @@ def _output(state: Lowering, parameter: Parameter, given: Any, use: Use, at: Whe
         if ctype in STRUCTS:
             raise Mistake("this takes memory, such as {type: uint, count: 512}", *at)
         names = listed(fitted(state, given, "names", at))
+        if len(names) > 1 and parameter.length is None:
+            raise Mistake(f"the call writes one {noun(ctype)} here, so this takes one name", *at)
         made = [state.define(Object(name, ctype), *at, place).name for place, name in enumerate(names)]
         return Pointer(Out(ctype, tuple(made)), len(made))
     is_one = given.keys() <= {"expect", "result"} and not isinstance(given.get("expect"), list)

@@ -1,7 +1,6 @@
 """Runs a plan on paper, to find its flow. It knows calls and their signatures, and no verb."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 
 from clrepro.data.values import Data, File, Raw
@@ -15,39 +14,12 @@ from clrepro.reduce import memory, sources
 from clrepro.reduce.flow import Flow, Tag
 from clrepro.reduce.memory import Access, Allocation, Loops, Span
 from clrepro.reduce.ordering import Command, Order
+from clrepro.reduce.things import Setting, Thing, variables_in
 
 STDOUT: Tag = ("expected",)
 _TIDYING = ("clRelease", "clRetain", "clFinish", "clFlush", "clSVMFree")
 _WAITING = ("event_wait_list", "event_list", "num_events_in_wait_list", "num_events")
 _Arguments = dict[str, Value]
-
-
-@dataclass(eq=False)
-class _Thing:
-    """What a variable holds."""
-
-    identity: Hashable  # the same in every candidate
-    needs: set[Tag]  # its maker, and the calls that have changed it
-    span: Span | None = None
-    references: int = 1
-    users: set[Tag] = field(default_factory=set)
-    is_read_only: bool = False
-    source: bytes | None = None  # of a program
-    options: bytes = b""
-    state: Span | None = None
-    program: "_Thing | None" = None  # of a kernel
-    function: str = ""
-    arguments: dict[Hashable, tuple[Tag, Hashable, list["_Thing"]]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Setting:
-    tag_of: Callable[[Step], Tag]
-    declared: dict[str, Tag]
-    read: Callable[[str], bytes]
-    version: Callable[[str], Hashable]  # differs when a file's content does
-    asked_about: Tag | None
-    checks_stdout: bool
 
 
 def trace(plan: Plan, setting: Setting, flow: Flow) -> None:
@@ -63,7 +35,7 @@ class _Tracer:
     def __init__(self, plan: Plan, setting: Setting, flow: Flow) -> None:
         self.plan, self.setting, self.flow = plan, setting, flow
         self.order = Order(flow)
-        self.things: dict[str, _Thing] = {}
+        self.things: dict[str, Thing] = {}
         self.svm: list[Span] = []
         self.writing_maps: set[Tag] = set()
         self.stdout = Span(Allocation("nothing printed"))
@@ -113,7 +85,7 @@ class _Tracer:
     def allocate(self, block: ops.Allocate) -> None:
         tag = self.setting.declared.get(block.name)
         span = Span(Allocation(self.described_data(block.data) or "poison"), 0, block.size)
-        self.things[block.name] = _Thing(tag or "host memory", {tag} if tag else set(), span)
+        self.things[block.name] = Thing(tag or "host memory", {tag} if tag else set(), span)
 
     def described_data(self, data: Data | None) -> Hashable:
         return (data, self.setting.version(data.source.path)) if data and type(data.source) is File else data
@@ -126,7 +98,7 @@ class _Tracer:
         if thing := self.things.get(name):
             self.use_thing(thing, tag)
 
-    def use_thing(self, thing: _Thing, tag: Tag) -> None:
+    def use_thing(self, thing: Thing, tag: Tag) -> None:
         self.flow.needs[tag] |= thing.needs
         thing.users.add(tag)
         if thing.references <= 0:
@@ -163,8 +135,8 @@ class _Tracer:
                 return len(value.names)
         return value
 
-    def held(self, value: Value) -> list[_Thing]:
-        return [self.things[each.name] for each in _variables(value) if each.name in self.things]
+    def held(self, value: Value) -> list[Thing]:
+        return [self.things[each.name] for each in variables_in(value) if each.name in self.things]
 
     def call(self, call: Call) -> None:
         called = function(call.function)
@@ -193,7 +165,7 @@ class _Tracer:
         return owner or self.step
 
     def mention(self, value: Value, tag: Tag) -> None:
-        for name in (each.name for each in _variables(value) if each.name in self.things):
+        for name in (each.name for each in variables_in(value) if each.name in self.things):
             thing = self.things[name]
             if thing.references <= 0:
                 self.flow.hazards.add(("released", tag, thing.identity))
@@ -246,7 +218,7 @@ class _Tracer:
         if call.function != "clCreateKernel" or "." not in (call.result or ""):
             self.act(tag, what, accesses, command)
         for name in (name for value in call.args if isinstance(value, Out) for name in value.names):
-            self.things[name] = _Thing((tag, call.function), {tag})
+            self.things[name] = Thing((tag, call.function), {tag})
 
     def host_call(self, call: Call, used: _Arguments, tag: Tag) -> Hashable:
         """It changes the object that it is given, or else asks about it. Gives what an answer depends on."""
@@ -266,9 +238,9 @@ class _Tracer:
             )
         return None
 
-    def make(self, call: Call, used: _Arguments, tag: Tag, parts: list[_Thing]) -> _Thing:
+    def make(self, call: Call, used: _Arguments, tag: Tag, parts: list[Thing]) -> Thing:
         name, size = call.result or "", known_value(used.get("size"))
-        made = self.things[name] = _Thing((tag, call.function), {tag})
+        made = self.things[name] = Thing((tag, call.function), {tag})
         kind = self.plan.variables.get(name)
         if kind == "cl_command_queue":  # queues that are alike can stand in for each other
             made.identity = tuple(map(self.described, used.values()))
@@ -307,7 +279,7 @@ class _Tracer:
                 return self.setting.read(path)
         return b""
 
-    def first_contents(self, made: _Thing, used: _Arguments) -> list[Access]:
+    def first_contents(self, made: Thing, used: _Arguments) -> list[Access]:
         pointer = used.get("host_ptr")
         host = self.span(pointer) if isinstance(pointer, Variable) else None
         if host is None or made.span is None:
@@ -318,13 +290,13 @@ class _Tracer:
     def transfers(self, called: Function, used: _Arguments, is_command: bool) -> Iterator[Access]:
         for parameter in called.parameters:
             value = used.get(parameter.name)
-            for span in filter(None, map(self.span, _variables(value))):
+            for span in filter(None, map(self.span, variables_in(value))):
                 if not isinstance(value, Variable):  # in a list: texts are read, objects moved or freed
                     yield Access(span, True, is_command)
                 elif is_command or parameter.is_pointer:
                     yield memory.transfer(called, parameter.name, span, used)
 
-    def launch(self, kernel: _Thing, tag: Tag) -> Iterator[Access]:
+    def launch(self, kernel: Thing, tag: Tag) -> Iterator[Access]:
         program = kernel.program or kernel
         parameters = kernel_parameters(program.source or b"", kernel.function)
         for place, (setter, _, things) in kernel.arguments.items():
@@ -344,7 +316,7 @@ class _Tracer:
         if self.setting.checks_stdout and sources.may_print(program.source, kernel.function):
             yield Access(self.stdout, True, True)
 
-    def mapping(self, call: Call, used: _Arguments, tag: Tag, made: _Thing | None) -> list[Access]:
+    def mapping(self, call: Call, used: _Arguments, tag: Tag, made: Thing | None) -> list[Access]:
         """What the host does in between is noted when it does it, on the same span."""
         address = next(used[key] for key in ("mapped_ptr", "svm_ptr", "buffer", "image") if key in used)
         span = self.span(address) if isinstance(address, Variable) else None
@@ -365,10 +337,3 @@ class _Tracer:
         if flags != VALUES["CL_MAP_READ"]:
             self.writing_maps.add(tag)
         return [Access(span, True, tag in self.writing_maps)]
-
-
-def _variables(value: Value) -> list[Variable]:
-    items = (
-        value.items if isinstance(value, Array) else value.fields if isinstance(value, Struct) else (value,)
-    )
-    return [item for item in items if isinstance(item, Variable)]

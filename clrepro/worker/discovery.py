@@ -72,6 +72,7 @@ def _describe(
         "compiler": number("CL_DEVICE_COMPILER_AVAILABLE"),
         "images": number("CL_DEVICE_IMAGE_SUPPORT"),
         "il": text("CL_DEVICE_IL_VERSION"),
+        "pipes": number("CL_DEVICE_PIPE_MAX_PACKET_SIZE"),
         "out_of_order": number("CL_DEVICE_QUEUE_PROPERTIES")
         & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"],
         **{ability: svm & bit for ability, bit in _SVM_BITS.items()},

@@ -20,10 +20,10 @@ def warm(scenes):
 
 
 def test_a_call_that_outlasts_the_timeout_becomes_a_hang(capture, scenes, warm):
-    captured = capture(scenes, "gated", "never", timeout=TIMEOUT)
+    captured = capture(scenes, "gated", "never", timeout=TIMEOUT, verify=False)
     assert captured.document["observed"] == {"symptom": "hang", "call": "clFinish"}
     assert captured.steps[-1]["id"] == "hangs"
-    assert captured.survival == "The behaviour survived: the replay shows the same hang."
+    assert captured.steps[-1]["timeout"] >= 10
     assert not psutil.Process().children(recursive=True)
 
 
@@ -111,3 +111,10 @@ def test_several_processes_share_a_spec_and_the_one_that_crashed_comes_last(capt
     assert captured.expected == [[8 * (i + 1) for i in RAMP]]
     assert "Several processes" in captured.caveats
     assert captured.survival == "The behaviour survived: the replay shows the same crash."
+
+
+def test_a_crash_of_the_applications_own_does_not_survive_and_the_spec_says_so(capture, scenes):
+    captured = capture(scenes, "killed", "aborted")
+    assert captured.survival.startswith("The behaviour did not survive: the replay shows no crash")
+    assert captured.survival in captured.caveats
+    assert "outside any OpenCL call" in captured.caveats

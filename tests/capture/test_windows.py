@@ -17,7 +17,7 @@ from tests.wine import INTEL, WINDOWS
 CLREPRO = """
 import pathlib, sys
 from clrepro.capture.recording import loading
-from clrepro.cli.main import main
+from clrepro.__main__ import main
 layer = pathlib.Path(sys.argv.pop(1))
 loading.build_layer = lambda: layer
 main()

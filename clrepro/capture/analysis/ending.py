@@ -12,9 +12,11 @@ from clrepro.capture.caveats import Caveats
 from clrepro.capture.recording.application import Ending
 from clrepro.opencl.constants import ERRORS, error_name
 from clrepro.opencl.functions import BUILDS, LAUNCHES
+from clrepro.plan.lower import DEFAULT_TIMEOUT
 from clrepro.spec.problems import Document
 
 _CLEANING_UP = ("clGet", "clRelease", "clFinish", "clFlush", "clSVMFree", "clUnload")
+_SHORTEST_HANG = 10  # seconds; a sound driver may need several to compile a kernel at its launch
 _FIRST_INVALID = -30  # errors above this one speak of the device or the build, not of the arguments
 
 
@@ -33,10 +35,10 @@ def conclude(process: Process, ending: Ending, may_fail: bool, caveats: Caveats)
     observed = None
     if may_fail and ending.cut_short(header.process) and waited >= ending.patience:
         polled = [event for since, event in process.history.polled() if ending.at - since >= ending.patience]
-        acts += (unfinished := unfinished + [wait_for([event], 0) for event in polled])[
-            len(unfinished) - len(polled) :
-        ]
-        observed = _hang(process, unfinished, max(waited, 4 * header.slowest), caveats)
+        waits = [wait_for([event], 0) for event in polled]
+        acts += waits
+        unfinished += waits
+        observed = _hang(process, unfinished, waited, caveats)
     elif may_fail and not ending.cut_short(header.process):
         observed = _crash_or_error(process, unfinished, ending)
     for act in unfinished:
@@ -59,18 +61,15 @@ def conclude(process: Process, ending: Ending, may_fail: bool, caveats: Caveats)
     return observed
 
 
-def _hang(process: Process, unfinished: list[Act], seconds: float, caveats: Caveats) -> Document | None:
+def _hang(process: Process, unfinished: list[Act], waited: float, caveats: Caveats) -> Document | None:
     if not unfinished:
         return None
+    slowest = process.history.journal.header.slowest
+    timeout = math.ceil(max(_SHORTEST_HANG, 4 * slowest, min(waited, DEFAULT_TIMEOUT)))
     for act in unfinished:
-        act.keys = {
-            "timeout": min(
-                math.floor(seconds * 10) / 10 or 0.1, max(30, 4 * process.history.journal.header.slowest)
-            )
-        }
+        act.keys = {"id": "hangs", "timeout": timeout} if act is unfinished[0] else {"timeout": timeout}
         if process.gates.follow(act):
             caveats.add("gate")
-    unfinished[0].keys = {"id": "hangs", **(unfinished[0].keys or {})}
     return {"symptom": "hang"}
 
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from clrepro.data.types import BYTE, TYPES, ElementType
 from clrepro.spec.problems import Document
 
 _MOST_LISTED = 16
+_PIECE = 1 << 16
 _MANY_FILES = 10_000  # from here on, small data stays in the steps: an archive takes only so many members
 _ROUNDING = {"e": 4e-3, "f": 1e-5, "d": 1e-12}  # of the largest value: some dozens of roundings
 _WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
@@ -92,25 +93,33 @@ def one_value(content: bytes, element: ElementType) -> Any:
     return listed[0] if listed and element.lanes == 1 else listed
 
 
+def _magnitudes(content: bytes, element: ElementType) -> Iterator[Any]:
+    """In pieces, so that a large buffer needs little further memory."""
+    values = np.frombuffer(content, element.code)
+    for at in range(0, len(values), _PIECE):
+        with np.errstate(invalid="ignore"):
+            sizes = np.abs(values[at : at + _PIECE].astype(float))
+        yield sizes
+
+
 def likely_element(blob: Blob) -> ElementType:
     """For memory that no signature describes. Few other bytes make floats that are all of moderate size."""
     content = blob.read()
+    if content.count(0) == len(content):
+        return BYTE
     for element in (TYPES["float"], TYPES["double"]):
-        if len(content) % element.size == 0 and len(content) >= 8 * element.size:
-            with np.errstate(invalid="ignore"):
-                sizes = np.abs(np.frombuffer(content, element.code))
-                sizes = sizes[sizes != 0]
-                if sizes.size and sizes.min() > 1e-18 and sizes.max() < 1e12:
-                    return element
+        fits = len(content) % element.size == 0 and len(content) >= 8 * element.size
+        pieces = _magnitudes(content, element)
+        if fits and all(((sizes == 0) | ((sizes > 1e-18) & (sizes < 1e12))).all() for sizes in pieces):
+            return element
     return BYTE
 
 
 def _rounding(content: bytes, element: ElementType) -> float:
     """How far a sound driver's results may lie from these. Round numbers come from exact arithmetic."""
-    if not element.is_float:
-        return 0
-    values = np.frombuffer(content, element.code)
-    sizes = np.abs(values[np.isfinite(values)].astype(float))
-    if not sizes.size or (sizes.max() < 2**24 and not (sizes * 16 % 1).any()):
-        return 0
-    return float(f"{sizes.max() * _ROUNDING[element.code]:.2g}")
+    largest, is_round = 0.0, True
+    for sizes in _magnitudes(content, element) if element.is_float else ():
+        finite = sizes[np.isfinite(sizes)]
+        largest = max(largest, finite.max(initial=0))
+        is_round = is_round and largest < 2**24 and bool((np.rint(finite * 16) == finite * 16).all())
+    return 0 if is_round else float(f"{largest * _ROUNDING[element.code]:.2g}")

@@ -1,17 +1,18 @@
 """call: any core function, driven by the signature table."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from clrepro.errors import suggestion
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Function, Parameter, function
-from clrepro.opencl.types import HANDLES
 from clrepro.plan import extents
 from clrepro.plan.constants import known_value
 from clrepro.plan.includes import with_headers
-from clrepro.plan.lowering import ADDRESS, Lowering, Object
-from clrepro.plan.ops import Array, Constant, Status, Text, Value, Variable
+from clrepro.plan.lowering import Lowering, Object
+from clrepro.plan.ops import Array, Constant, Status, Struct, Text, Value, Variable
 from clrepro.plan.pointers import Pointer, Use, read_pointer, read_scalar
 from clrepro.plan.verbs.common import verb
 from clrepro.spec.files import read
@@ -27,7 +28,8 @@ NEED_A_CALLBACK = frozenset(
     }
 )
 _ZERO_BY_DEFAULT = re.compile(r".*(flags|offset|pitch)|alignment|properties|num_.*|count|.*_value_size")
-_FIXED_SIZES = {"fill_color": 4}  # at least one channel's
+# The device uses their memory after they return, though they have no parameter that says so.
+_NEVER_BLOCK = {"clEnqueueSVMMemFill": "svm_ptr", "clSetKernelArgSVMPointer": "arg_value"}
 
 
 @verb("call")
@@ -42,7 +44,7 @@ def call(state: Lowering, step: Document) -> None:
     for parameter in sorted(called.parameters, key=lambda each: (each.is_pointer, not each.const)):
         if parameter.name in given:
             try:
-                _read(state, parameter, given[parameter.name], values, pointers)
+                _read(state, called, parameter, given[parameter.name], values, pointers)
             except Mistake as mistake:
                 state.complain(str(mistake), *mistake.at)
     if state.tainted or not given.keys() <= values.keys():
@@ -77,7 +79,12 @@ def _by_parameter(state: Lowering, called: Function, given: Document) -> Documen
 
 
 def _read(
-    state: Lowering, parameter: Parameter, given: Any, values: dict[str, Value], pointers: dict[str, Pointer]
+    state: Lowering,
+    called: Function,
+    parameter: Parameter,
+    given: Any,
+    values: dict[str, Value],
+    pointers: dict[str, Pointer],
 ) -> None:
     name, at = parameter.name, ("args", parameter.name)
     if parameter.ctype == "callback" or name == "errcode_ret":
@@ -86,7 +93,10 @@ def _read(
             raise Mistake(f"'{name}' can only be null or left out: {hint}", *at)
         values[name] = None
     elif parameter.is_pointer:
-        pointers[name] = read_pointer(state, parameter, given, _use(values), at)
+        use = _use(values)
+        if _NEVER_BLOCK.get(called.name) == name:
+            parameter, use = replace(parameter, const=False), replace(use, blocks=False)
+        pointers[name] = read_pointer(state, parameter, given, use, at)
         values[name] = pointers[name].value
     else:
         values[name] = read_scalar(state, given, parameter.ctype, at)
@@ -104,13 +114,18 @@ def _use(values: dict[str, Value]) -> Use:
 
 def _imply(called: Function, values: dict[str, Value], pointers: dict[str, Pointer]) -> None:
     """Fills in the counts and sizes that lists and memory imply."""
-    for parameter in called.parameters:
-        pointer = pointers.get(parameter.name)
-        if pointer and pointer.length is not None and called.position(parameter.length or "") is not None:
-            values.setdefault(parameter.length or "", pointer.length)
-        if pointer and pointer.wants_size and values.get("param_value_size_ret") is None:
+    for counter in (parameter.name for parameter in called.parameters if parameter.name not in values):
+        counted = (pointers.get(each.name) for each in called.parameters if each.length == counter)
+        sized = [(each.length, each.is_named) for each in counted if each and each.length is not None]
+        # The longest that is spelled out, so that a shorter one is refused rather than the rest dropped.
+        if spelled := [length for length, is_named in sized if not is_named]:
+            values[counter] = max(spelled, key=lambda length: known_value(length) or 0)
+        elif sized:
+            values[counter] = min(known_value(length) or 0 for length, _ in sized)
+    for pointer in pointers.values():
+        if pointer.wants_size and "param_value_size_ret" not in values:
             values["param_value_size_ret"] = pointer.wants_size
-        elif pointer and pointer.wants_size:
+        elif pointer.wants_size:
             del pointer.checks[0]  # the spec has its own use for the size
     if "binaries" in pointers and "lengths" not in values:
         values["lengths"] = Array("size_t", tuple(part.length or 0 for part in pointers["binaries"].parts))
@@ -140,13 +155,16 @@ def _refuse_overruns(
         room = known_value(pointers[name].length) if name in pointers else None
         needed = int(counter) if counter.isdigit() else known_value(values.get(counter))
         if needed is None:
-            needed = (
-                extents.reach(state, values) if name in ("ptr", "host_ptr") else _FIXED_SIZES.get(name, 0)
-            )
+            needed = extents.uncounted(state, parameter, values)
         # An SVM command is refused for a range beyond its allocation, which a spec may mean to test.
         if room is not None and needed > room and not (name == "svm_ptr" and "returns" in state.step):
             unit = "bytes" if parameter.element == "void" else "items"
             raise Mistake(f"the call would use {needed} {unit} of '{name}', which has {room}", "args", name)
+        if name == "host_ptr" and room is not None and (padded := extents.padded_image(values)) > room:
+            message = (
+                f"a driver may read {padded} bytes here, with the last row's padding, and this has {room}"
+            )
+            state.complain(message, "args", name, warning=True)
     lengths, texts = values.get("lengths"), pointers.get("strings") or pointers.get("binaries")
     if texts and isinstance(lengths, Array):
         for length, part in zip(lengths.items, texts.parts, strict=False):
@@ -167,6 +185,8 @@ def _name_result(
     if "result" not in step:
         return state.temporary(f"{called.name}@result", called.returns).name
     made = Object(step["result"], called.returns, size=known_value(values.get("size")))
+    if isinstance(region := values.get("buffer_create_info"), Struct):
+        made.size = known_value(region.fields[1])
     made.svm = called.name == "clSVMAlloc"
     if image := extents.created_image(values):
         made.element, made.image = image
@@ -186,6 +206,28 @@ def _queue_flags(properties: Value) -> int:
     return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES["CL_QUEUE_PROPERTIES"], 0)
 
 
+def _abilities(called: Function, values: dict[str, Value]) -> Iterator[str]:
+    """The optional features without which the call's failure would be no bug."""
+    if called.name.startswith(("clCreateImage", "clCreateSampler")):
+        yield "images"
+    elif called.name == "clCreateProgramWithIL":
+        yield "il"
+    elif called.name == "clCreatePipe":
+        yield "pipes"
+    elif called.name == "clSVMAlloc":
+        flags = known_value(values["flags"]) or 0
+        yield "svm_fine" if flags & VALUES["CL_MEM_SVM_FINE_GRAIN_BUFFER"] else "svm_coarse"
+        if flags & VALUES["CL_MEM_SVM_ATOMICS"]:
+            yield "svm_atomics"
+    elif called.returns == "cl_command_queue":
+        flags = _queue_flags(values["properties"])
+        if (
+            flags & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
+            and not flags & VALUES["CL_QUEUE_ON_DEVICE"]
+        ):
+            yield "out_of_order"
+
+
 def _note_effects(
     state: Lowering,
     called: Function,
@@ -196,8 +238,16 @@ def _note_effects(
     """What later steps, `end` and the archive need to know about the call."""
     first = values[called.parameters[0].name] if called.parameters else None
     held = state.objects.get(first.name) if isinstance(first, Variable) else None
-    if held and held.ctype in (*HANDLES, ADDRESS) and called.name.startswith(("clRetain", "clRelease")):
+    # A device that was not made by partitioning has no count.
+    if held and held.name != "device" and called.name.startswith(("clRetain", "clRelease")):
         state.count_reference(held, 1 if called.name.startswith("clRetain") else -1)
+    if called.name.endswith("SVMFree"):
+        freed = values.get("svm_pointer") or values.get("svm_pointers")
+        for each in freed.items if isinstance(freed, Array) else [freed]:
+            if isinstance(each, Variable) and each.name in state.objects:
+                state.count_reference(state.objects[each.name], -1)
+    for ability in _abilities(called, values):
+        state.need(ability)
     for part in pointers["binaries"].parts if "binaries" in pointers else ():
         if part.file and result:
             state.binaries.append((result, part.file))

@@ -37,7 +37,7 @@ def query(state: Lowering, step: Document) -> None:
         raise Mistake(f"{name} {'needs the argument as' if takes_index else 'takes no'} 'index'")
     if getter.position("input_value") is not None:
         raise Mistake(f"{name} takes an input; use 'call: {getter.name}'", "query")
-    leading: list[Value] = [find_handle(state, step.get("of", _IMPLIED.get(ctype)), ctype, "of").value]
+    leading: list[Value] = [find_handle(state, step.get("of") or _IMPLIED[ctype], ctype, "of").value]
     if getter.parameters[1].name != "param_name":
         leading.append(step["index"] if takes_index else Variable("device"))
     room = answer(state, name, ANSWERS[name], step)

@@ -281,6 +281,7 @@ static void endless(void) {
 
 static void killed(void) {
     plain();
+    if (*argument) abort();
     raise(SIGKILL);
 }
 

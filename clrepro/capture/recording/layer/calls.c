@@ -101,18 +101,18 @@ static void keep_written(struct call *call) {
     }
 }
 
+/* Some drivers leave errcode_ret alone when all is well, and some give an object along with an error. */
 static void make(struct call *call) {
     const struct function *function = call->function;
-    int32_t own_code = 0, *code = NULL;
+    int32_t code = INT32_MAX, *theirs = NULL;
     int last = function->arity - 1;
     if (last >= 0 && function->parameters[last].keeping == STATUS) {
-        if (!call->arguments[last]) call->arguments[last] = WORD(&own_code);
-        code = AT(call->arguments[last]);
+        theirs = AT(call->arguments[last]);
+        call->arguments[last] = WORD(&code);
     }
     call->result = forward(call->next[function->slot], call->arguments);
-    /* Some drivers leave errcode_ret alone when all is well. */
-    call->code = function->returns_code ? (int32_t)call->result : code && !call->result ? *code : 0;
-    if (code && call->result && function->role == BUILDS) call->code = *code;
+    if (theirs && code != INT32_MAX) *theirs = code;
+    call->code = function->returns_code ? (int32_t)call->result : code == INT32_MAX ? 0 : code;
 }
 
 static void finish(struct call *call) {

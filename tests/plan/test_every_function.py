@@ -1,0 +1,45 @@
+import re
+
+import pytest
+
+from clrepro.bundle.opening import opened
+from clrepro.opencl.functions import function_names
+from clrepro.plan.ops import Call, walk
+from clrepro.plan.verbs.call import NEED_A_CALLBACK
+from tests.doubles import tracing
+from tests.drivers import ROOT
+from tests.specs import SPECS, drivers_of
+
+
+@pytest.mark.parametrize(
+    ("path", "driver"),
+    [pytest.param(path, driver, id=f"{path.stem}-{driver}") for path in SPECS for driver in drivers_of(path)],
+)
+def test_the_spec_passes(replay_on, path, driver):
+    result = replay_on(driver, path, with_stacks=False, with_trivial_kernel=False)
+    assert result["verdict"] == "passed", result["failure"] or result["reason"]
+    assert not result["notes"]
+
+
+def test_each_function_is_called_or_documented_as_out_of_reach():
+    called = set()
+    for path in SPECS:
+        with opened(path) as bundle:
+            assert not bundle.spec.warnings
+            called |= {op.function for _, op in walk(bundle.spec.plans[None].steps) if isinstance(op, Call)}
+    section = (ROOT / "docs/calls.md").read_text().partition("## Functions that a spec cannot call")[2]
+    documented = set(re.findall(r"`(cl[A-Z]\w+)`", section))
+    assert documented == set(function_names()) - called == NEED_A_CALLBACK
+
+
+@pytest.mark.parametrize("name", ["clEnqueueMigrateMemObjects", "clEnqueueReadBufferRect"])
+def test_a_function_that_the_driver_lacks_is_skipped(replay_on, tmp_path, name):
+    result = replay_on(tracing(tmp_path, missing=[name]), ROOT / "tests/specs/rectangles.yaml")
+    assert (result["verdict"], result["reason"]) == ("skipped", f"the driver lacks {name}")
+
+
+def test_a_function_newer_than_the_platform_is_skipped(replay_on, write_spec):
+    result = replay_on(
+        "oclgrind", write_spec("steps: [{call: clCreateBufferWithProperties, args: {size: 4}}]")
+    )
+    assert result["verdict"] == "skipped" and "lacks clCreateBufferWithProperties" in result["reason"]

@@ -1,0 +1,142 @@
+"""Whole reductions, on real drivers."""
+
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from clrepro.bundle.opening import opened
+from tests.doubles import simulated_amd
+from tests.drivers import BUNDLES, ROOT, need_driver, need_program
+from tests.reduce.haystack import buried
+
+
+def drivers(faulty="pocl-3.1", sound="oclgrind"):
+    chosen = ["--driver", need_driver(faulty).argument]
+    return [*chosen, "--good-driver", need_driver(sound).argument] if sound else chosen
+
+
+def document(folder):
+    with opened(folder) as bundle:
+        return bundle.spec.document
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("bundle", "symptom", "sound", "changes"),
+    [
+        ("uneven-loop", "wrong-result", "oclgrind", {}),
+        ("long-kernel-name", "crash", None, {}),
+        ("failed-event-wait", "hang", None, {"spread": False, "timeout": 3}),
+    ],
+)
+def test_a_bug_comes_out_of_a_thousand_steps(clrepro, replay_on, tmp_path, bundle, symptom, sound, changes):
+    large, small = buried(bundle, tmp_path / "large", **changes), tmp_path / "small"
+    before = contents(large)
+    done = clrepro("reduce", large, "-o", small, *drivers(sound=sound))
+    assert done.returncode == 0, done.stderr
+    assert contents(large) == before
+    assert re.search(r"steps +1,00\d +[1-5]\n", done.stdout)
+    assert int(re.search(r"(\d+) replays", done.stdout)[1]) <= 100
+    assert ("Left unreduced" in done.stdout) == (sound is None)
+    assert len(document(small)["steps"]) <= 5 and list(document(small)["programs"]) == ["main"]
+    result = replay_on("pocl-3.1", small, with_stacks=False, with_trivial_kernel=False)
+    assert (result["verdict"], result["failure"]["symptom"]) == ("reproduced", symptom)
+    assert replay_on("oclgrind", small)["verdict"] == "passed"
+
+
+FED = """
+programs: {main: {source: kernel.cl, options: -DUNUSED=1}}
+buffers:
+  out: {type: int, count: 2}
+  other: {type: int, count: 2, data: {fill: 5}}
+steps:
+  - {repeat: 3, steps: [{copy: other, to: out}]}
+  - {kernel: stairs, args: [out, {int: 8}], global: 2, local: 2}
+  - {read: out, expect: [10, 20]}
+"""
+
+
+@pytest.fixture
+def fed(write_spec):
+    return write_spec(FED, {"kernel.cl": (BUNDLES / "uneven-loop/kernel.cl").read_bytes()})
+
+
+def test_only_a_sound_driver_lets_producers_go(clrepro, fed, tmp_path):
+    alone = clrepro("reduce", fed, "-o", tmp_path / "alone", *drivers(sound=None))
+    assert "2 step(s) that feed the failing one" in alone.stdout
+    assert document(tmp_path / "alone")["steps"] == document(fed)["steps"]
+    assert clrepro("reduce", fed, "-o", tmp_path / "helped", *drivers()).returncode == 0
+    helped = document(tmp_path / "helped")
+    assert [next(iter(step)) for step in helped["steps"]] == ["kernel", "read"]
+    assert helped["buffers"] == {"out": {"type": "int", "count": 2, "data": {"fill": 0}}}
+    assert helped["programs"] == {"main": {"source": "kernel.cl"}}
+
+
+def test_queues_that_the_bug_needs_stay_on_a_simulated_driver(clrepro, replay_on, tmp_path):
+    amd = simulated_amd(["gfx902"], faults=["four-queue-hang"])
+    arguments = "--driver", amd.argument, "--timeout", 3
+    done = clrepro("reduce", BUNDLES / "amd-four-queue-hang", "-o", tmp_path, *arguments, env=amd.env)
+    assert done.returncode == 0, done.stderr
+    assert len(document(tmp_path)["queues"]) == 4
+    assert replay_on(simulated_amd(["gfx902"]), tmp_path, with_variants=False)["verdict"] == "passed"
+
+
+def test_cvise_shrinks_a_kernel_and_the_output_expected_of_it(clrepro, write_spec, tmp_path):
+    need_program("cvise")
+    faulty = 'printf("%d %d %v8ld\\n", 10, 20, (long8)(1, 2, 3, 4, 5, 6, 7, 8));'
+    large = write_spec(
+        """
+        programs: {main: {source: kernel.cl}}
+        steps: [{kernel: say, global: 1}]
+        expected: {stdout: "first\\n10 20 1,2,3,4,5,6,7,8\\n"}
+        """,
+        {"kernel.cl": f'kernel void say(void) {{\nprintf("first\\n");\n{faulty}\n}}\n'},
+    )
+    done = clrepro("reduce", large, "-o", tmp_path / "small", *drivers(), "--kernels")
+    assert done.returncode == 0, done.stderr
+    kernel = (tmp_path / "small/kernel.cl").read_text()
+    assert faulty in kernel and "first" not in kernel
+    assert document(tmp_path / "small")["expected"] == {"stdout": "10 20 1,2,3,4,5,6,7,8\n"}
+
+
+def test_ctrl_c_keeps_the_best_so_far(replay_on, tmp_path):
+    large, small = buried("uneven-loop", tmp_path / "large", count=40), tmp_path / "small"
+    command = [sys.executable, "-m", "clrepro", "reduce", large, "-o", small, *drivers()]
+    with subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        next(line for line in process.stderr if "slicing" in line)
+        process.send_signal(signal.SIGINT)
+        printed, _ = process.communicate()
+    assert process.returncode == 130 and "best spec so far" in printed
+    assert len(document(small)["steps"]) == 2
+    assert replay_on("pocl-3.1", small, with_trivial_kernel=False)["verdict"] == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("faulty", "sound", "more", "message"),
+    [
+        ("oclgrind", None, [], "there is no bug to keep: the spec is passed on Oclgrind"),
+        ("pocl-3.1", "pocl-3.1", [], "must pass on the sound driver"),
+        ("pocl-3.1", None, ["--max-time", "1e-9"], "--max-time ran out"),
+    ],
+)
+def test_nothing_is_written_without_a_bug_to_keep(clrepro, fed, tmp_path, faulty, sound, more, message):
+    done = clrepro("reduce", fed, "-o", tmp_path / "small", *drivers(faulty, sound), *more)
+    assert done.returncode == 2 and message in done.stderr
+    assert not (tmp_path / "small").exists()
+
+
+def test_the_input_is_no_place_for_the_output(clrepro, fed):
+    assert "is not an empty folder" in clrepro("reduce", fed, "-o", fed).stderr
+
+
+def test_it_says_how_to_get_cvise(clrepro, fed, tmp_path):
+    done = clrepro("reduce", fed, "-o", tmp_path / "small", "--kernels", env={"PATH": str(tmp_path)})
+    assert done.returncode == 2 and "apt install cvise" in done.stderr
