@@ -90,7 +90,8 @@ def pack(scratch: Path) -> None:
     # Made by a child, or its peak memory would count towards that of every later child.
     make = f"""import numpy as np
 for n in range(4):
-    values = np.random.default_rng(n).integers(0, 2**32, 2**26, 'u4') if n % 2 else np.arange(2**26, dtype='f4') % 4099
+    noise = np.random.default_rng(n).integers(0, 2**32, 2**26, 'u4')
+    values = noise if n % 2 else np.arange(2**26, dtype='f4') % 4099
     values.tofile({str(folder)!r} + f'/{{n}}.bin')"""
     measure([sys.executable, "-c", make])
     baseline = 'cd "$0" && rm -f ../plain.zip && zip -q ../plain.zip *.bin && sha256sum *.bin'
@@ -128,7 +129,8 @@ def attempts(scratch: Path) -> None:
             time.sleep(0.01)
         left = sum(each.is_running() for each in seen)
         print(
-            f"{count} attempts: status {process.returncode}, {memory / 1e6:.1f} MB, {files} open files, {left} processes left"
+            f"{count} attempts: status {process.returncode}, {memory / 1e6:.1f} MB,",
+            f"{files} open files, {left} processes left",
         )
 
 

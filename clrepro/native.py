@@ -19,7 +19,7 @@ Target = Literal["linux", "windows"]
 
 # glibc 2.17 is that of CentOS 7, so the program starts on any distribution that still gets GPU drivers.
 _TRIPLES = {"linux": "x86_64-linux-gnu.2.17", "windows": "x86_64-windows-gnu"}
-_GET_ZIGLANG = "pip install 'clrepro[native]'"
+_GET_ZIGLANG = "pip install ziglang"
 
 
 def compile_c(

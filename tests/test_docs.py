@@ -1,4 +1,4 @@
-"""The docs say what the product does: their specs run, their links lead somewhere, and nothing is left out."""
+"""The docs say what the product does: their specs run, their links lead somewhere, nothing is left out."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""The note beside a binary that says which driver and options made it. It travels, but is no part of the id."""
+"""The note beside a binary: which driver and options made it. It travels, but is no part of the id."""
 
 import json
 from contextlib import suppress

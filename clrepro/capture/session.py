@@ -1,6 +1,5 @@
 """One capture from start to end: run the application, write the spec, and verify it."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +25,6 @@ def record(command: Sequence[str], folder: Path, timeout: float | None, say: Say
     program = shutil.which(command[0])
     if program is None:
         raise InputError(f"cannot start {command[0]}: {_why_not(command[0])}")
-    _refuse_unusable(folder)
     with tempfile.TemporaryDirectory(prefix="clrepro-", ignore_cleanup_errors=True) as temporary:
         scratch = Path(temporary).absolute()
         with loading(program, scratch) as loaded:
@@ -77,15 +75,6 @@ def _why_not(program: str) -> str:
     if Path(program).name == program and Path(program).is_file():
         return f"it is not on the PATH; write ./{program}"
     return "it is not an executable file" if Path(program).exists() else "there is no such program"
-
-
-def _refuse_unusable(folder: Path) -> None:
-    """Before the application runs, which may be hard to do again."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists and is not an empty folder; choose another, or remove it")
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"cannot write to {nearest}")
 
 
 def _how_it_ended(ending: Ending) -> str:

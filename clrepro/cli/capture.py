@@ -1,14 +1,12 @@
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from clrepro.capture import session
 from clrepro.capture.document import symptom_of
+from clrepro.cli.common import NewFolder, warn
 from clrepro.errors import InputError
 from clrepro.spec.draft import SPEC_NAME
-from clrepro.terminal import printable
 
 SETTINGS = {"allow_interspersed_args": False}  # options after the application's name are its own
 
@@ -17,7 +15,7 @@ def command(
     application: Annotated[
         list[str], typer.Argument(metavar="-- COMMAND…", help="The application and its arguments.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    output: NewFolder,
     timeout: Annotated[
         float | None,
         typer.Option(
@@ -54,4 +52,4 @@ def command(
 
 def _say(text: str) -> None:
     """Standard output is the application's."""
-    print(printable(text), file=sys.stderr, flush=True)
+    warn([text])

@@ -1,5 +1,6 @@
 """The arguments and messages that several commands share."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,20 @@ from clrepro.bundle.opening import Bundle, opened
 from clrepro.errors import InputError, suggestion
 from clrepro.terminal import one_line, printable
 
+
+def _new_folder(folder: Path) -> Path:
+    """Refused before the work begins, which for a capture may be hard to do again."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; choose another, or remove it")
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"cannot write to {nearest}")
+    return folder
+
+
+NewFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.", callback=_new_folder)
+]
 Input = Annotated[Path, typer.Argument(metavar="INPUT", help="A spec file, its folder, or an archive.")]
 ArchivePath = Annotated[Path, typer.Argument(metavar="ARCHIVE", help="An archive made by `pack`.")]
 Device = Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from clrepro.cli.common import NewFolder, say
 from clrepro.errors import InputError
 from clrepro.importers.piglit import import_piglit
 from clrepro.plan.check import check_document
@@ -12,16 +13,13 @@ from clrepro.spec.draft import SPEC_NAME
 from clrepro.spec.files import Folder
 from clrepro.spec.problems import SpecError
 from clrepro.spec.writer import write_spec
-from clrepro.terminal import printable
 
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .cl or .program_test file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    output: NewFolder,
 ) -> None:
     """Make a spec from a piglit program test."""
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise InputError(f"{output} already exists and is not an empty folder; choose another, or remove it")
     imported = import_piglit(file)
     # Checked elsewhere first, so that a refusal leaves nothing behind.
     with tempfile.TemporaryDirectory(prefix="clrepro-") as scratch:
@@ -36,4 +34,4 @@ def command(
             raise InputError("\n".join(f"{file}: {cause}" for cause in dict.fromkeys(causes))) from error
         write_spec(imported.spec, folder)
         shutil.copytree(folder, output, dirs_exist_ok=True)
-    print(printable("\n".join([*spec.warnings, f"Wrote {output / SPEC_NAME}."])))
+    say(*spec.warnings, f"Wrote {output / SPEC_NAME}.")

@@ -1,6 +1,5 @@
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,7 +20,7 @@ _PLACES = {"faulty": "on the driver at fault", "sound": "on the sound one", "ocl
 
 def command(
     source: common.Input,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    output: common.NewFolder,
     device: common.Device = None,
     driver: Annotated[
         str | None,
@@ -57,8 +56,6 @@ def command(
 
     if max_time is not None and not max_time > 0:
         raise InputError("--max-time takes a number of seconds above 0")
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise InputError(f"{output} already exists and is not an empty folder; choose another, or remove it")
     if kernels:
         require_cvise()
         if good_driver is None and good_device is None:

@@ -94,7 +94,7 @@ def _failure_lines(failure: dict[str, Any]) -> Iterator[str]:
         yield failure["explanation"]
     for each in failure.get("mismatch", {}).get("first", ()):
         lane = "" if each["lane"] is None else f" lane {each['lane']}"
-        values = f"expected {each['expected']} ({each['expected_hex']}), actual {each['actual']} ({each['actual_hex']})"
+        values = ", ".join(f"{side} {each[side]} ({each[f'{side}_hex']})" for side in ("expected", "actual"))
         yield f"  index {each['index']}{lane}: {values}" + (
             "" if each["ulp"] is None else f", {each['ulp']} ulp"
         )

@@ -49,7 +49,7 @@ class Bytes:
 
 @dataclass(frozen=True, slots=True)
 class Array:
-    """The address of a list that the driver reads: sizes, events, properties, or one object as an argument."""
+    """The address of a list that the driver reads: sizes, events, properties, or an object argument."""
 
     ctype: str
     items: tuple[Scalar | Text, ...]
@@ -81,7 +81,7 @@ Value = Scalar | Text | Bytes | Array | Struct | Out | Status
 
 @dataclass(slots=True)
 class Call:
-    """One OpenCL call. Its code is what it returns, or its Status, or else RETURNED_NULL for a NULL result."""
+    """One OpenCL call. Its code is what it returns, or its Status, or RETURNED_NULL for a NULL result."""
 
     function: str
     args: tuple[Value, ...]

@@ -41,7 +41,7 @@ def _targets(spec: Spec) -> dict[str, tuple[Run, list[Check]]]:
 
 
 def bless(spec: Spec, folder: Path, options: Options) -> tuple[Result, list[str]]:
-    """The run's result, and the files written: none unless the run was clean. `spec` is checked for blessing."""
+    """The result, and the files written: none unless the run was clean. `spec` is checked for blessing."""
     targets = _targets(spec)
     with tempfile.TemporaryDirectory(prefix="clrepro-") as scratch:
         files: dict[tuple[Run, str], Path] = {}

@@ -86,7 +86,7 @@ def refused_env(document: Document, allowed: frozenset[str]) -> str | None:
     if not names:
         return None
     flags = " ".join(f"--allow-env {name}" for name in names)
-    return f"the spec sets {', '.join(names)}, which is no driver switch that clrepro knows; to allow it: {flags}"
+    return f"the spec sets {', '.join(names)}, which is not a known driver switch; to allow it: {flags}"
 
 
 def lacking(plan: Plan, device: Device) -> str | None:

@@ -101,7 +101,10 @@ def add_remarks(spec: Spec, outcomes: dict[Run, Outcome]) -> None:
         if run in spec.controls:
             outcome["control"] = True
             if outcome["verdict"] in ("reproduced", "different"):
-                remark = f"The control '{run}' failed too, though it ought to pass: the cause may not be the one meant."
+                remark = (
+                    f"The control '{run}' failed too, though it ought to pass: "
+                    "the cause may not be the one meant."
+                )
                 outcomes[None].setdefault("notes", []).append(remark)
         if path := _unloadable(outcome):
             from clrepro.binaries.explain import explain_load_failure

@@ -112,7 +112,7 @@ class Worker:
     def _watch(
         self, reply: str, limit: Callable[[int], float], describe: Callable[[int], str]
     ) -> float | None:
-        """Waits for a reply or the process's end. If one place outlasts its limit instead, gives that limit."""
+        """Waits for a reply or the process's end. If one place outlasts its limit, gives that limit."""
         words, allowed, stuck, pause, before = self._words(), None, 0.0, 0.0005, time.monotonic()
         doing = None
         try:
@@ -174,7 +174,7 @@ class Worker:
         hang_stacks: bool = False,
         crash: str | None = None,
     ) -> Record:
-        """`timeout` replaces the plan's. With the signal of a `crash`, the worker runs traced, for its stacks."""
+        """`timeout` replaces the plan's. With the signal of a `crash`, the worker is traced for stacks."""
 
         def limit(position: int) -> float:
             step, call = locate(job.plan, position)

@@ -90,10 +90,12 @@ def test_every_command_has_help(capsys):
 
 
 def test_a_replay_loads_neither_a_driver_nor_a_heavy_library_into_its_own_process():
+    arguments = ["replay", str(BUNDLES / "struct-arg-size"), "--driver", need_driver("embedded").argument]
     script = (
         "import sys; from clrepro.cli.main import status_of\n"
-        f"status_of(['replay', {str(BUNDLES / 'struct-arg-size')!r}, '--driver', {need_driver('embedded').argument!r}])\n"
-        "print({'numpy', 'jsonschema', 'pyopencl', 'jinja2', 'rich'} & set(sys.modules), 'pocl' in open('/proc/self/maps').read())"
+        f"status_of({arguments!r})\n"
+        "print({'numpy', 'jsonschema', 'pyopencl', 'jinja2', 'rich'} & set(sys.modules), 'pocl' in "
+        "open('/proc/self/maps').read())"
     )
     printed = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout
     assert printed.startswith("reproduced")

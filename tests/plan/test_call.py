@@ -114,25 +114,50 @@ FORMAT = "image_format: {image_channel_order: CL_RGBA, image_channel_data_type: 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("clEnqueueReadBuffer, args: {buffer: block, blocking_read: true, size: 4, ptr: small}", "4 bytes of 'ptr', which has 3"),
-        ("clCreateBuffer, args: {size: 2, host_ptr: {of: small, offset: 2}}", "2 bytes of 'host_ptr', which has 1"),
+        (
+            "clEnqueueReadBuffer, args: {buffer: block, blocking_read: true, size: 4, ptr: small}",
+            "4 bytes of 'ptr', which has 3",
+        ),
+        (
+            "clCreateBuffer, args: {size: 2, host_ptr: {of: small, offset: 2}}",
+            "2 bytes of 'host_ptr', which has 1",
+        ),
         ("clWaitForEvents, args: {num_events: 2, event_list: [gate]}", "2 items of 'event_list'"),
-        ("clEnqueueNDRangeKernel, args: {kernel: k, global_work_offset: [0], global_work_size: [4, 4]}", "2 items of 'global_work_offset'"),
-        ("clCreateProgramWithBinary, args: {device_list: [device], binaries: [small, small]}", "2 items of 'device_list'"),
+        (
+            "clEnqueueNDRangeKernel, args: {kernel: k, global_work_offset: [0], global_work_size: [4, 4]}",
+            "2 items of 'global_work_offset'",
+        ),
+        (
+            "clCreateProgramWithBinary, args: {device_list: [device], binaries: [small, small]}",
+            "2 items of 'device_list'",
+        ),
         ("clCreateProgramWithSource, args: {strings: [abc], lengths: [4]}", "more than the 3 bytes"),
         (READ_IMAGE + "image: flat, row_pitch: 64, ptr: {count: 64}}", "96 bytes of 'ptr'"),
         (READ_IMAGE + "image: rows, slice_pitch: 128, ptr: {count: 64}}", "160 bytes of 'ptr'"),
-        ("clEnqueueCopyImage, args: {src_image: flat, dst_image: flat, region: [1, 1]}", "3 items of 'region'"),
+        (
+            "clEnqueueCopyImage, args: {src_image: flat, dst_image: flat, region: [1, 1]}",
+            "3 items of 'region'",
+        ),
         ("clEnqueueFillImage, args: {image: flat, fill_color: {float: 1}}", "16 bytes of 'fill_color'"),
-        ("clEnqueueReadBufferRect, args: {buffer: block, blocking_read: true, host_origin: [1, 1, 0], region: [2, 1, 1], ptr: small}", "5 bytes of 'ptr'"),
-        ("clCreateImage2D, args: {" + FORMAT + ", image_width: 2, image_height: 1, host_ptr: small}", "32 bytes of 'host_ptr'"),
+        (
+            "clEnqueueReadBufferRect, args: {buffer: block, blocking_read: true, host_origin: [1, 1, "
+            "0], region: [2, 1, 1], ptr: small}",
+            "5 bytes of 'ptr'",
+        ),
+        (
+            "clCreateImage2D, args: {" + FORMAT + ", image_width: 2, image_height: 1, host_ptr: small}",
+            "32 bytes of 'host_ptr'",
+        ),
         ("clCreateImage, args: {image_desc: small}", "1 items of 'image_desc', which has 0"),
         ("clGetHostTimer, args: {host_timestamp: small}", "1 items of 'host_timestamp', which has 0"),
-        ("clCreateSubBuffer, args: {buffer: block, buffer_create_type: 0, buffer_create_info: small}", "16 bytes"),
+        (
+            "clCreateSubBuffer, args: {buffer: block, buffer_create_type: 0, buffer_create_info: small}",
+            "16 bytes",
+        ),
         ("clEnqueueMarker, args: {event: [one, two]}", "takes one name"),
         ("clSetEventCallback", "clSetEventCallback does nothing without a callback"),
     ],
-)  # fmt: skip
+)
 def test_what_would_be_the_specs_own_fault_is_refused(lowered, call, message):
     with pytest.raises(SpecError, match=re.escape(message)):
         lowered(f"{{call: {call}}}")
@@ -140,7 +165,8 @@ def test_what_would_be_the_specs_own_fault_is_refused(lowered, call, message):
 
 def test_one_name_where_addresses_are_wanted_is_a_list_of_one(lowered):
     plan = lowered(
-        "{call: clGetProgramInfo, args: {program: main, param_name: CL_PROGRAM_BINARIES, param_value: small}}",
+        "{call: clGetProgramInfo, args: {program: main, param_name: CL_PROGRAM_BINARIES, "
+        "param_value: small}}",
         "{call: clEnqueueSVMFree, args: {svm_pointers: shared}}",
         "{call: clSVMAlloc, args: {size: 4}, result: shared}",
     )

@@ -63,7 +63,8 @@ def test_a_kernel_is_made_once_and_again_after_its_release(calls):
     launch = "{kernel: k, global: 1}"
     made = calls(f"{PROGRAM}end: false\nsteps: [{launch}, {launch}, release: k, {launch}]")
     assert functions(made[4:]) == (
-        "CreateKernel EnqueueNDRangeKernel EnqueueNDRangeKernel ReleaseKernel CreateKernel EnqueueNDRangeKernel"
+        "CreateKernel EnqueueNDRangeKernel EnqueueNDRangeKernel ReleaseKernel CreateKernel "
+        "EnqueueNDRangeKernel"
     )
 
 

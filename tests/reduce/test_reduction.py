@@ -146,8 +146,12 @@ def test_fewer_rounds_change_what_follows_the_loop(reducing):
         ),
         pytest.param(["{kernel: add, args: [b, a], global: 1}", READ], [2], id="const-argument"),
         pytest.param(
-            ["{set_arg: bump, index: 0, value: b}", "{set_arg: bump, index: 0, value: a}"]
-            + ["{kernel: bump, global: 1}", READ],
+            [
+                "{set_arg: bump, index: 0, value: b}",
+                "{set_arg: bump, index: 0, value: a}",
+                "{kernel: bump, global: 1}",
+                READ,
+            ],
             [2, 3, 4],
             id="arguments-stay-set",
         ),

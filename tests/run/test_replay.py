@@ -58,8 +58,10 @@ def test_every_verb_runs(write_spec, replay_on, driver):
 @pytest.mark.parametrize("svm", ["coarse", "fine"])
 def test_svm(write_spec, replay_on, svm):
     folder = write_spec(
-        f"{ADD}buffers: {{a: {{type: int, svm: {svm}, data: [1, 2]}}, b: {{type: int, count: 2, svm: {svm}}}}}\n"
-        "steps: [{kernel: add, args: [a, {int: 5}], global: 2}, {map: a, expect: [6, 7], data: [0, 1]}, unmap: a,"
+        f"{ADD}buffers: {{a: {{type: int, svm: {svm}, data: [1, 2]}}, "
+        f"b: {{type: int, count: 2, svm: {svm}}}}}\n"
+        "steps: [{kernel: add, args: [a, {int: 5}], global: 2}, {map: a, expect: [6, 7], data: [0, "
+        "1]}, unmap: a,"
         " {copy: a, to: b}, {read: b, expect: [0, 1]}]"
     )
     assert replay_on("pocl-7.1", folder)["verdict"] == "passed"
@@ -93,7 +95,10 @@ def test_memory_that_the_driver_leaves_unwritten_cannot_pass(write_spec, replay_
 
 
 def test_an_accepted_error_leaves_out_its_check_or_stops_the_run(write_spec, replay_on):
-    beyond = "{read: a, offset: 9, expect: [0], returns: [CL_SUCCESS, CL_INVALID_VALUE]%s}, {id: next, read: a, expect: {fill: 0}}"
+    beyond = (
+        "{read: a, offset: 9, expect: [0], returns: [CL_SUCCESS, CL_INVALID_VALUE]%s}, "
+        "{id: next, read: a, expect: {fill: 0}}"
+    )
     assert replay_on("embedded", write_spec(f"{FOUR}steps: [{beyond % ''}]"))["failure"]["step"] == "next"
     assert (
         replay_on("embedded", write_spec(f"{FOUR}steps: [{beyond % ', then: stop'}]"))["verdict"] == "passed"
@@ -150,7 +155,8 @@ def test_values_from_a_variant(write_spec, replay_on, patch, verdict):
 def test_the_verdict_is_the_main_runs_and_a_failed_control_is_called_out(write_spec, replay_on):
     folder = write_spec(
         f"{FOUR}steps: [{{id: r, read: a, expect: {{start: 1}}}}]\nattempts: 2\nvariants:\n"
-        "  sound: {control: true, steps: {r: {expect: {fill: 0}}}}\n  elsewhere: {device: {type: accelerator}}"
+        "  sound: {control: true, steps: {r: {expect: {fill: 0}}}}\n  elsewhere: {device: {type: "
+        "accelerator}}"
     )
     result = replay_on("embedded", folder, device={})
     assert (result["verdict"], result["attempts"]["total"], result["attempts"]["reproduced"]) == (
@@ -245,7 +251,8 @@ def test_a_module_in_the_specs_folder_is_never_imported(write_spec, replay_on):
 def test_bless_writes_the_files_that_a_later_run_then_meets(clrepro, write_spec):
     driver = ("--driver", need_driver("embedded").argument)
     folder = write_spec(
-        f"{FOUR}steps: [{{read: a, expect: {{file: all.npy}}}}, {{read: a, offset: 3, expect: {{file: out/last.bin}}}}]"
+        f"{FOUR}steps: [{{read: a, expect: {{file: all.npy}}}}, "
+        f"{{read: a, offset: 3, expect: {{file: out/last.bin}}}}]"
     )
     assert clrepro("check", folder).returncode == 2
     assert clrepro("replay", folder, "--bless", *driver).returncode == 0

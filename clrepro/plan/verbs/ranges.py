@@ -57,7 +57,7 @@ def range_of(state: Lowering, step: Document, of: Object) -> Range:
 
 
 def within(state: Lowering, step: Document, part: Range) -> Range:
-    """The driver can refuse a range beyond a buffer. Beyond an address it can only crash, through our fault."""
+    """The driver can refuse a range beyond a buffer. Beyond an address it can only crash, by our fault."""
     end, size = part.offset + part.size, part.of.size
     if end >= 2**64:
         raise Mistake(f"this ends at byte {end}, which does not fit a size_t")
