@@ -13,6 +13,7 @@ BUNDLES = ROOT / "bundles"
 # Where .ci/install puts what Debian does not package.
 TOOLS = Path(os.environ.get("CLREPRO_TEST_TOOLS", "/opt/clrepro-drivers"))
 POCL = "Portable Computing Language"
+POCL_FOR_AVX2 = {"POCL_KERNELLIB_NAME": "avx2", "POCL_LLVM_CPU_NAME": "haswell"}  # from 3.1 on
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import yaml
 
 from clrepro.bundle.opening import opened
 from clrepro.bundle.writing import pack
-from tests.drivers import BUNDLES, DRIVERS, need_driver
+from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, need_driver
 
 VERDICTS = yaml.safe_load(Path(__file__).with_name("verdicts.yaml").read_text())
 
@@ -53,9 +53,7 @@ def test_verdict(replay_on, archive_of, case, driver):
 
 @pytest.mark.parametrize("driver", ["pocl-3.1", "pocl-5.0", "pocl-6.0"])
 def test_printf_long8_shows_wherever_pocl_generates_avx2(replay_on, archive_of, driver):
-    for_avx2 = replace(
-        need_driver(driver), env={"POCL_KERNELLIB_NAME": "avx2", "POCL_LLVM_CPU_NAME": "haswell"}
-    )
+    for_avx2 = replace(need_driver(driver), env=POCL_FOR_AVX2)
     result = replay_on(for_avx2, archive_of("printf-long8"))
     assert "haswell" in result["device"]["name"]
     assert result["verdict"] == "reproduced", result

@@ -5,6 +5,7 @@ import subprocess
 
 from clrepro.bundle.opening import opened
 from clrepro.machine.drivers import driver_library
+from clrepro.plan.lower import all_steps
 from tests.drivers import BUNDLES, ROOT, need_driver, need_program
 
 
@@ -23,7 +24,7 @@ def test_capture_reduce_pack_and_report(clrepro, tmp_path):
     run("replay", "captured", "--bless", "--driver", sound.argument, "--device", "any")
     run("reduce", "captured", "-o", "small", "--good-driver", sound.argument)
     with opened(tmp_path / "captured") as large, opened(tmp_path / "small") as small:
-        assert len(large.spec.document["steps"]) > 100
+        assert len(list(all_steps(large.spec.document["steps"]))) > 30
         assert len(small.spec.document["steps"]) <= 3
     run("pack", "small", "-o", "bug.zip", "--replay", "--exe", "linux")
     ticket = run("report", "bug.zip").stdout

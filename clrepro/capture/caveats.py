@@ -10,6 +10,7 @@ _TEXTS = {
     "cut": "The capture stops early, because the disk or a limit on its size was reached.",
     "threads": "The application called OpenCL from several threads. Replay makes their calls one at a time.",
     "processes": "Several processes used OpenCL. Replay makes their calls in one, a process at a time.",
+    "platforms": "Calls on other platforms are left out: {}.",
     "callbacks": "Callbacks are not replayed ({}).",
     "polls": "Where the application polled an event or was called back, the steps wait for the event.",
     "extensions": "Extension and graphics-interop calls are left out: {}.",

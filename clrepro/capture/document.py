@@ -10,6 +10,7 @@ from pathlib import Path
 from clrepro import limits
 from clrepro.capture.analysis.ending import Process, conclude
 from clrepro.capture.analysis.history import History
+from clrepro.capture.analysis.platforms import keep_one_platform
 from clrepro.capture.analysis.queries import as_steps
 from clrepro.capture.analysis.things import Act, Thing
 from clrepro.capture.analysis.threads import in_one_thread
@@ -46,6 +47,7 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
     with ExitStack() as stack, collector_paused():
         journals = [stack.enter_context(open_journal(path, header)) for path, header in headers.items()]
         histories = [History(journal, caveats) for journal in journals]
+        keep_one_platform(histories, ending, caveats)
         acts, main, observed = _all_acts(histories, ending, caveats)
         context, device = _where(main, journals)
         script = Script(acts, device, context, Payloads(folder), caveats)

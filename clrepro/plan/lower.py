@@ -173,9 +173,8 @@ class _Run:
         """Later steps may use the names that a faulty step meant to give."""
         for each in all_steps([step]):
             arguments = each["args"] if isinstance(each.get("args"), dict) else {}
-            outputs = [
-                value.get("result") if isinstance(value, dict) else value for value in arguments.values()
-            ]
+            given = (value for key, value in arguments.items() if key not in ("kernel", "source_kernel"))
+            outputs = [value.get("result") if isinstance(value, dict) else value for value in given]
             named = [each.get(key) for key in ("event", "user_event", "result")] + outputs
             for name in (item for value in named for item in (value if isinstance(value, list) else [value])):
                 if isinstance(name, str) and name not in self.state.objects:

@@ -20,6 +20,7 @@ from clrepro.spec.fitting import Broken, fit
 from clrepro.spec.problems import Document, Mistake, Where, listed, shown
 
 _MEMORY_KEYS = {"type", "count", "data", "expect", "tolerance"}
+_REGION_SIZE = 16
 _TAKE_ADDRESSES = ("CL_PROGRAM_BINARIES", "CL_KERNEL_EXEC_INFO_SVM_PTRS")
 
 
@@ -132,7 +133,7 @@ def _pointers(
 
 def _untyped(state: Lowering, parameter: Parameter, given: Any, use: Use, at: Where) -> Pointer:
     if parameter.name == "buffer_create_info":
-        return _struct(state, "cl_buffer_region", given, at)
+        return Pointer(_struct(state, "cl_buffer_region", given, at).value, _REGION_SIZE)
     if isinstance(given, list):
         if not all(item is None or isinstance(item, str | dict) for item in given):
             raise Mistake("values need their type, as in {type: uint, data: [1, 2]}", *at)

@@ -101,8 +101,8 @@ def _set_data(reduction: Reduction, is_wanted: Callable[[Any], bool], data: Docu
 
 
 def defined_contents(reduction: Reduction) -> None:
-    """Zeroes the buffers that start undefined, so that a kernel which then writes less exposes no garbage."""
-    if reduction.has_reference and reduction.best.flow.reads_unwritten:
+    """Zeroes the buffers that start undefined, so that writing less to them exposes no garbage."""
+    if reduction.has_reference:
         _set_data(reduction, lambda data: data is None, {"fill": 0})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clrepro.machine.device import Device
+from clrepro.opencl.functions import BUILDS
 from clrepro.plan.check import Run, Spec
 from clrepro.plan.ops import Check, Plan, walk
 from clrepro.plan.programs import NoBinary
@@ -94,8 +95,9 @@ class Runs:
             self.clean.add(run)
         elif outcome["failure"]:
             record = tally.decisive[1]
-            if "passed" not in tally.counts and has_launched(plan, record):
-                self._try_trivial_kernel(outcome, run, device)
+            launched = has_launched(plan, record)
+            if "passed" not in tally.counts and (launched or outcome["failure"]["call"] in BUILDS):
+                self._try_trivial_kernel(outcome, run, device, launched)
             if (
                 record.signal
                 and not record.threads
@@ -141,7 +143,7 @@ class Runs:
     def _recording(self, run: Run, key: str) -> Path:
         return self.recordings.setdefault((run, key), self.scratch / f"{len(self.recordings)}.values")
 
-    def _try_trivial_kernel(self, outcome: Outcome, run: Run, device: Device) -> None:
+    def _try_trivial_kernel(self, outcome: Outcome, run: Run, device: Device, launched: bool) -> None:
         if not self.options.with_trivial_kernel or "compiler" not in device.abilities:
             return
         spec = trivial_spec()
@@ -150,15 +152,18 @@ class Runs:
             with self.workers.fresh(self._env(run)) as (worker, installed):
                 if same := finding.same_device(device, installed):
                     record = worker.run(Job(spec.plans[None], same.position, str(self.scratch)))
-        except NoDevices as failure:
-            record.reason = str(failure)
+        except NoDevices as obstacle:
+            record.reason = str(obstacle)
         judgement = judge(spec.document, spec.plans[None], record)
-        if judgement.verdict == "passed":
+        failure = judgement.failure
+        # A driver that cannot launch may still have the compiler's bug.
+        if judgement.verdict == "passed" or (failure and not launched and failure["call"] not in BUILDS):
             return
-        how = judgement.failure["symptom"] if judgement.failure else judgement.reason
-        if outcome["failure"]["symptom"] == "hang" or judgement.failure is None:
+        how = failure["symptom"] if failure else judgement.reason
+        if outcome["failure"]["symptom"] == "hang" or failure is None:
             outcome["notes"].append(
                 f"Afterwards even a trivial kernel did not run ({how}): the device may be wedged."
             )
         else:
-            withdraw(outcome, f"even a trivial kernel fails on this driver ({how}): {likely_cure(device)}")
+            cure = likely_cure(device, failure["call"] in BUILDS)
+            withdraw(outcome, f"even a trivial kernel fails on this driver ({how}): {cure}")

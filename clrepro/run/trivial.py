@@ -27,7 +27,9 @@ def trivial_spec() -> Spec:
     return check_document(document, Folder(Path()))
 
 
-def likely_cure(device: Device) -> str:
+def likely_cure(device: Device, in_build: bool) -> str:
+    if in_build:  # as when PoCL's LLVM is older than the processor
+        return "its compiler does not work here; update or reinstall the driver"
     if device.platform != "Portable Computing Language" or sys.platform != "linux":
         return "repair or reinstall the driver"
     missing = "" if shutil.which("ld") else "there is no `ld` on the PATH, and "

@@ -17,6 +17,7 @@ from clrepro.worker import protocol
 from clrepro.worker.checks import Ended
 from clrepro.worker.discovery import devices_of
 from clrepro.worker.driver import Driver, Unavailable
+from clrepro.worker.embedded import name_unknown_processor
 from clrepro.worker.execute import Execution
 from clrepro.worker.memory import ffi
 
@@ -74,6 +75,7 @@ class _Worker:
             if position not in left_out:
                 self.progress[0] = protocol.ASKING_PLATFORM - position
                 for device, handle in devices_of(driver, platform, position, offline):
+                    name_unknown_processor(device.library, handle)
                     found[device.position] = device, (platform, handle)
         self.progress[0] = protocol.PREPARING
         self.reply(devices=[vars(device) for device, _ in found.values()], pid=os.getpid())

@@ -150,8 +150,8 @@ def test_a_foreign_binary_is_refused_or_run_or_a_clean_crash(compile_on, write_s
     assert {driver: result["verdict"] for driver, result in results.items()} == {
         "pocl-7.1": "passed",
         "pocl-6.0": "reproduced",
-        "rusticl": "passed",
+        "rusticl": "reproduced",
         "intel": "passed",
     }
-    assert stopped == {"rusticl", "intel"}
+    assert stopped == {"intel"}
     assert "PoCL" in results["pocl-6.0"]["failure"]["explanation"]

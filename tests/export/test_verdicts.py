@@ -52,7 +52,6 @@ def program(tmp_path_factory):
         (Fault("clFlush", "crash"), "reproduced"),
         (Fault("clFlush", "abort"), "different"),
         (Fault("clFlush", "exit"), "different"),
-        (Fault("clBuildProgram", "CL_BUILD_PROGRAM_FAILURE"), "different"),
         (Fault("clEnqueueNDRangeKernel", "CL_OUT_OF_RESOURCES"), "different"),
         (Fault("clGetDeviceIDs", "crash"), "skipped"),
     ],
@@ -66,6 +65,21 @@ def test_a_driver_that_fails_a_trivial_kernel_too(program, replay_on):
     faults = [Fault("clEnqueueReadBuffer", "crash")]
     result = assert_agrees(program, replay_on, "pocl-3.1", faults=faults, with_trivial_kernel=True)
     assert "even a trivial kernel fails" in result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("faults", "verdict"),
+    [
+        ([Fault("clBuildProgram", "CL_BUILD_PROGRAM_FAILURE")], "skipped"),
+        ([Fault("clEnqueueNDRangeKernel", "crash")], "reproduced"),
+    ],
+)
+def test_a_failed_build_counts_only_if_a_trivial_one_works(write_spec, replay_on, tmp_path, faults, verdict):
+    broken = export(write_spec("programs: {main: {code: nonsense}}"), tmp_path / "out")
+    driver = tracing(tmp_path, faults=faults)
+    for result in (broken.run(driver).result, replay_on(driver, broken.spec)):
+        assert result["verdict"] == verdict
+        assert ("its compiler does not work here" in result.get("reason", "")) == (verdict == "skipped")
 
 
 def test_a_missing_function(program, replay_on):

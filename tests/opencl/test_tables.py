@@ -44,6 +44,7 @@ def test_each_prototype_is_the_headers_word_for_word():
     assert declared.keys() == set(function_names())
     for name, (returns, parameters) in declared.items():
         parameters = re.sub(r"void\s*\(\s*\*\s*(\w+)\)\s*\([^)]*\)", r"callback \1", parameters)
+        parameters = re.sub(r"(\w+)\[\]", r"*\1", parameters)
         ours = ",".join(
             f"{'const' * each.const}{each.ctype}{each.name}" for each in function(name).parameters
         )

@@ -9,7 +9,7 @@ import pytest
 
 from clrepro.bundle.opening import opened
 from tests.doubles import simulated_amd
-from tests.drivers import BUNDLES, ROOT, need_driver, need_program
+from tests.drivers import BUNDLES, POCL_FOR_AVX2, ROOT, need_driver, need_program
 from tests.reduce.haystack import buried
 
 
@@ -98,7 +98,7 @@ def test_cvise_shrinks_a_kernel_and_the_output_expected_of_it(clrepro, write_spe
         """,
         {"kernel.cl": f'kernel void say(void) {{\nprintf("first\\n");\n{faulty}\n}}\n'},
     )
-    done = clrepro("reduce", large, "-o", tmp_path / "small", *drivers(), "--kernels")
+    done = clrepro("reduce", large, "-o", tmp_path / "small", *drivers(), "--kernels", env=POCL_FOR_AVX2)
     assert done.returncode == 0, done.stderr
     kernel = (tmp_path / "small/kernel.cl").read_text()
     assert faulty in kernel and "first" not in kernel

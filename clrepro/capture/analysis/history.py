@@ -271,7 +271,12 @@ class History:
 
     def _describe_context(self, act: Act) -> None:
         handles = self.journal.numbers(act.data.position) if act.data else ()
-        act.values["found"] = [self._listed(handle, "cl_device_id") for handle in handles]
+        found = act.values["found"] = [self._listed(handle, "cl_device_id") for handle in handles]
+        if "device_type" in act.values:  # the application may get these from the context, and list none
+            asked = {"platform": None, "device_type": act.values["device_type"], "num_entries": len(found)}
+            listing = Act("clGetDeviceIDs", asked | {"devices": found, "num_devices": None})
+            for device in found:
+                device.origin = device.origin or listing
         known = {VALUES[name] for name in GROUPS["cl_context_properties"]}
         pairs = act.values["properties"] or []
         for at in range(len(pairs) - 2, -1, -2):

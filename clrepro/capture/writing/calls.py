@@ -86,6 +86,8 @@ def _reconcile(script: Script, act: Act, given: Document) -> None:
         given["options"] = script.options(act) or given["options"]
     if given.get("strings") and act.values["lengths"]:
         given["lengths"] = [len(text or b"") for text in act.values["strings"]]
+    if act.name == "clGetDeviceIDs" and not given["platform"]:
+        given["platform"] = "platform"
     if act.name == "clCreateContextFromType" and not given["properties"]:
         given["properties"] = ["CL_CONTEXT_PLATFORM", "platform"]  # or else the loader would choose one
 
