@@ -28,6 +28,7 @@ from clrepro.plan.check import collector_paused
 from clrepro.plan.lower import DEFAULT_TIMEOUT
 from clrepro.spec.problems import Document, listed
 
+_SLOWER_DRIVER = 20  # another sound driver may take this many times as long, above all to build
 _TITLES = {"hang": "hangs", "crash": "crashes", "error": "gets an error", "build-failure": "fails to build"}
 
 
@@ -60,7 +61,7 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
     if len(steps) > limits.STEPS // 2:  # the variant has them too
         steps, observed = steps[: limits.STEPS // 2 - 1000], None
         caveats.add("cut")
-    slowest = max(journal.header.slowest for journal in journals)
+    patience = math.ceil(_SLOWER_DRIVER * max(journal.header.slowest for journal in journals))
     others = [{"platform": each.platform, "name": each.name} for each in script.other_devices]
     document = {
         "clrepro": 1,
@@ -74,7 +75,7 @@ def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: P
         "device": _selector(device, journals) or None,
         "requires": {"devices": others} if others else None,
         "env": {name: value for journal in journals for name, value in journal.switches.items()} or None,
-        "timeout": math.ceil(4 * slowest) if 4 * slowest > DEFAULT_TIMEOUT else None,
+        "timeout": patience if patience > DEFAULT_TIMEOUT else None,
         "context": None if script.declared_context is True else script.declared_context,
         "files": sorted(script.headers.copied) or None,
         **{section: declared or None for section, declared in script.declared.items()},

@@ -81,8 +81,9 @@ def _outcome_lines(outcome: Result, in_full: bool = True) -> Iterator[str]:
         yield one_line(f"{failure['symptom']}{place}: {what_happened(failure)}")
         if in_full:
             yield from _failure_lines(failure)
-    if outcome["attempts"]["total"] > 1:
-        yield f"reproduced in {rate(outcome)}"
+    if (attempts := outcome["attempts"])["total"] > 1:
+        others = [f"{attempts[each]} {each}" for each in ("different", "passed", "skipped") if attempts[each]]
+        yield "; ".join([f"reproduced in {rate(outcome)}", *others])
     if outcome.get("stdout") and in_full:
         yield "printed:"
         yield from _indented([outcome["stdout"]])

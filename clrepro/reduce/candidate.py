@@ -131,6 +131,7 @@ class Candidate:
                 if run is None or not isinstance((self.document["variants"][run] or {}).get("steps"), list):
                     trace(plan, setting, flow)
         flow.needs.pop(END, None)
+        flow.sees.pop(END, None)
         return flow
 
     def _is_implied(self, name: str) -> bool:

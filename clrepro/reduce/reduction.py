@@ -175,7 +175,7 @@ class Reduction:
     def learn_timeout(self, result: Result) -> None:
         """From a run that hung: no call before the hang can have taken longer than all of them together."""
         full = result["failure"]["timeout"]
-        short = max(_LEAST_SECONDS, 2 * (self.bench.seconds / result["attempts"]["total"] - full))
+        short = max(_LEAST_SECONDS, round(2 * (self.bench.seconds / result["attempts"]["total"] - full), 1))
         self.short_timeout = short if short < full else None
 
     def patience_after_run(self) -> float:

@@ -14,6 +14,7 @@ from clrepro.plan.check import Spec
 from clrepro.reduce import kernels, settings, steps
 from clrepro.reduce.bench import Bench, OutOfTime
 from clrepro.reduce.candidate import Candidate, Workspace, fitted_variants, tagged
+from clrepro.reduce.loosening import loosening
 from clrepro.reduce.output import Output, measured
 from clrepro.reduce.reduction import Reduction, Rejected
 from clrepro.reduce.starting import consult_oclgrind, start, told, without_spare_variants
@@ -127,7 +128,7 @@ class _Session:
         if reduction.signature.symptom == "hang":  # room for the confirming run
             bench.deadline -= bench.faulty.timeout or reduction.best.spec.plans[None].timeout
         try:
-            self.apply([steps.slicing, *_KEEPING_VALUES, _spare_variants])
+            self.apply([loosening, steps.slicing, *_KEEPING_VALUES, _spare_variants])
             if reduction.has_reference and reduction.best.flow.launches:
                 self.obstacle = consult_oclgrind(reduction)
             self.to_fixed_point()
@@ -194,11 +195,11 @@ class _Session:
         remarks = []
         if not reduction.has_reference:
             feeding = best.flow.cone(reduction.anchors) - best.flow.cone(reduction.anchors, with_values=False)
+            count = len(feeding & {*best.steps})
             remarks.append(
                 "Left unreduced, since nothing says which values would be right after a change: "
-                f"{len(feeding & {*best.steps})} step(s) that feed the failing one, and all sizes, data and "
-                "build options. "
-                "--good-driver or --good-device lifts that."
+                + (f"{count} step(s) that feed the failing one, and " if count else "")
+                + "all sizes, data and build options. --good-driver or --good-device lifts that."
             )
         if self.obstacle:
             remarks.append(

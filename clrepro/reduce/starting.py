@@ -21,7 +21,8 @@ def told(result: Result) -> str:
     where = f" on {device['name']} ({device['platform']} {device['driver']})" if device else ""
     how = f"{failure['symptom']} at step {failure['step']}" if failure and failure["step"] else None
     detail = result.get("reason") or how or (failure or {}).get("symptom")
-    return f"{result['verdict']}{where}" + (f": {detail}" if detail else "")
+    code = f" ({failure['error']})" if failure and "error" in failure else ""
+    return f"{result['verdict']}{where}" + (f": {detail}{code}" if detail else "")
 
 
 def without_spare_variants(candidate: Candidate) -> Candidate:

@@ -215,7 +215,9 @@ class _Tracer:
         if command and "Map" not in call.function and "Unmap" not in call.function:
             for span in (access.span for access in accesses):
                 self.flow.hazards |= {("mapped", tag, by) for at, by in span.of.maps if at.overlaps(span)}
-        if call.function != "clCreateKernel" or "." not in (call.result or ""):
+        # These may move between steps: what counts is the launch that they lead to.
+        is_implied = call.function == "clCreateKernel" and "." in (call.result or "")
+        if not (is_implied or (call.function.startswith("clSetKernelArg") and call.accept == ops.SUCCESS)):
             self.act(tag, what, accesses, command)
         for name in (name for value in call.args if isinstance(value, Out) for name in value.names):
             self.things[name] = Thing((tag, call.function), {tag})

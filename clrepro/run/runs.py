@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clrepro.machine.device import Device
-from clrepro.opencl.functions import BUILDS
 from clrepro.plan.check import Run, Spec
 from clrepro.plan.ops import Check, Plan, walk
 from clrepro.plan.programs import NoBinary
@@ -17,6 +16,8 @@ from clrepro.run.record import Record
 from clrepro.run.supervisor import NoDevices
 from clrepro.run.trivial import likely_cure, trivial_spec
 from clrepro.worker.protocol import Job
+
+_NO_BUILD = "build-failure"
 
 
 class _CannotRun(Exception):
@@ -96,7 +97,7 @@ class Runs:
         elif outcome["failure"]:
             record = tally.decisive[1]
             launched = has_launched(plan, record)
-            if "passed" not in tally.counts and (launched or outcome["failure"]["call"] in BUILDS):
+            if "passed" not in tally.counts and (launched or outcome["failure"]["symptom"] == _NO_BUILD):
                 self._try_trivial_kernel(outcome, run, device, launched)
             if (
                 record.signal
@@ -157,7 +158,7 @@ class Runs:
         judgement = judge(spec.document, spec.plans[None], record)
         failure = judgement.failure
         # A driver that cannot launch may still have the compiler's bug.
-        if judgement.verdict == "passed" or (failure and not launched and failure["call"] not in BUILDS):
+        if judgement.verdict == "passed" or (failure and not launched and failure["symptom"] != _NO_BUILD):
             return
         how = failure["symptom"] if failure else judgement.reason
         if outcome["failure"]["symptom"] == "hang" or failure is None:
@@ -165,5 +166,5 @@ class Runs:
                 f"Afterwards even a trivial kernel did not run ({how}): the device may be wedged."
             )
         else:
-            cure = likely_cure(device, failure["call"] in BUILDS)
+            cure = likely_cure(device, how == _NO_BUILD)
             withdraw(outcome, f"even a trivial kernel fails on this driver ({how}): {cure}")

@@ -81,7 +81,12 @@ def _from_source(spec: Spec) -> Plan:
         if not program.keys() & {"source", "code", "link"}:
             raise _NotRun(f"program '{name}' has no OpenCL C source")
         programs[name] = {key: value for key, value in program.items() if key != "binary"}
-    plan = lower(spec.document | {"programs": programs}, spec.files, spec.target, Problems()).plan
+    document = spec.document | {"programs": programs}
+    if document.get("queues"):  # Oclgrind has only the older call, which makes the same queue
+        document["queues"] = {
+            name: (queue or {}) | {"with_properties": False} for name, queue in document["queues"].items()
+        }
+    plan = lower(document, spec.files, spec.target, Problems()).plan
     if not any(isinstance(op, Call) and op.function in LAUNCHES for _, op in walk(plan.steps)):
         raise _NotRun("the spec launches no kernel")
     return plan

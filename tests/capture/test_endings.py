@@ -118,3 +118,9 @@ def test_a_crash_of_the_applications_own_does_not_survive_and_the_spec_says_so(c
     assert captured.survival.startswith("The behaviour did not survive: the replay shows no crash")
     assert captured.survival in captured.caveats
     assert "outside any OpenCL call" in captured.caveats
+
+
+def test_a_sound_driver_may_refuse_a_wait_that_hung_behind_a_failed_event(capture, compiled, replay_on):
+    captured = capture(compiled("failed_event"), timeout=TIMEOUT, verify=False)
+    assert captured.document["observed"] == {"symptom": "hang", "call": "clWaitForEvents"}
+    assert replay_on("intel", captured.folder, device={})["verdict"] == "passed"

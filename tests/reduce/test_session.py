@@ -140,3 +140,27 @@ def test_the_input_is_no_place_for_the_output(clrepro, fed):
 def test_it_says_how_to_get_cvise(clrepro, fed, tmp_path):
     done = clrepro("reduce", fed, "-o", tmp_path / "small", "--kernels", env={"PATH": str(tmp_path)})
     assert done.returncode == 2 and "apt install cvise" in done.stderr
+
+
+def test_arguments_that_were_set_earlier_move_into_the_launch(clrepro, write_spec, tmp_path):
+    """As in a capture of pyopencl, which also makes its queues by a call that Oclgrind lacks."""
+    large = write_spec(
+        """
+        programs: {main: {source: kernel.cl}}
+        queues: {queue: {with_properties: true}}
+        buffers: {out: {type: int, data: [0, 0]}, other: {type: int, data: [0, 0]}}
+        steps:
+          - {set_arg: stairs, index: 1, value: {int: 8}}
+          - {repeat: 2, steps: [{kernel: stairs, args: [other], global: 1, local: 1}]}
+          - {set_arg: stairs, index: 0, value: out}
+          - {kernel: stairs, global: 2, local: 2}
+          - {read: out, expect: [10, 20]}
+        end: false
+        """,
+        {"kernel.cl": (BUNDLES / "uneven-loop/kernel.cl").read_bytes()},
+    )
+    done = clrepro("reduce", large, "-o", tmp_path / "small", *drivers(sound="intel"))
+    assert done.returncode == 0 and "under Oclgrind" in done.stdout and "unreduced" not in done.stdout
+    small = document(tmp_path / "small")
+    assert [step.get("args") for step in small["steps"]] == [["out", {"int": 8}], None]
+    assert "end" not in small

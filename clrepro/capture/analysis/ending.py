@@ -66,8 +66,14 @@ def _hang(process: Process, unfinished: list[Act], waited: float, caveats: Cavea
         return None
     slowest = process.history.journal.header.slowest
     timeout = math.ceil(max(_SHORTEST_HANG, 4 * slowest, min(waited, DEFAULT_TIMEOUT)))
+    has_failed_event = any(
+        act.name == "clSetUserEventStatus" and not act.code and act.values["execution_status"]
+        for act in process.acts
+    )
     for act in unfinished:
         act.keys = {"id": "hangs", "timeout": timeout} if act is unfinished[0] else {"timeout": timeout}
+        if has_failed_event and act.blocks:  # then a sound driver may well answer with this
+            act.keys["returns"] = ["CL_SUCCESS", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"]
         if process.gates.follow(act):
             caveats.add("gate")
     return {"symptom": "hang"}

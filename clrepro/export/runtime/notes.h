@@ -124,8 +124,3 @@ static const char *repro_error_name(cl_int code)
     REPRO_ERRORS(REPRO_ERROR_NAME)
     return code == RETURNED_NULL ? "RETURNED_NULL" : repro_format("%d", (int)code);
 }
-
-static int repro_is_build(const char *call)
-{
-    return call && repro_listed(REPRO_LIST("clBuildProgram", "clCompileProgram", "clLinkProgram", NULL), call);
-}

@@ -111,13 +111,13 @@ static void repro_doubt_installation(repro_outcome *outcome)
     if (!failed->symptom || outcome->attempts[REPRO_PASSED] || !repro_has(outcome->device->abilities, "compiler"))
         return;
     int has_launched = failed->seen.notes->has_launched;
-    if (!has_launched && !repro_is_build(failed->call))
+    if (!has_launched && !repro_same(failed->symptom, "build-failure"))
         return;
     repro_judgement trivial = repro_failure_of(repro_perform(REPRO_TRY_TRIVIAL_KERNEL, outcome->run, outcome->device, 0, 0));
-    if (trivial.symptom && !has_launched && !repro_is_build(trivial.call))
+    if (trivial.symptom && !has_launched && !repro_same(trivial.symptom, "build-failure"))
         return; /* a driver that cannot launch may still have the compiler's bug */
     const char *how = trivial.symptom ? trivial.symptom : trivial.reason;
-    const char *cure = repro_is_build(trivial.call) ? "its compiler does not work here; update or reinstall the driver"
+    const char *cure = repro_same(how, "build-failure") ? "its compiler does not work here; update or reinstall the driver"
         : repro_same(outcome->device->platform, "Portable Computing Language")
         ? "PoCL needs ld and the C development files (on Debian: apt install binutils libc6-dev gcc)"
         : "repair or reinstall the driver";

@@ -148,10 +148,11 @@ int repro_returned(cl_int code)
         repro_work.has_accepted_error |= code != CL_SUCCESS;
         return code == CL_SUCCESS;
     }
+    const char *const *builds = REPRO_LIST("clBuildProgram", "clCompileProgram", "clLinkProgram", NULL);
     repro_shared->has_launched &= 2; /* a first launch that is refused has run nothing */
     repro_shared->code = code;
     repro_shared->has_code = 1;
-    REPRO_COPY(repro_shared->symptom, code && repro_is_build(repro_shared->at.call) ? "build-failure" : "error");
+    REPRO_COPY(repro_shared->symptom, code && repro_listed(builds, repro_shared->at.call) ? "build-failure" : "error");
     if (building)
         repro_save_build_log(*building, logs ? repro_work.log_devices : &device, logs ? logs : 1);
     repro_leave(REPRO_FAILED);

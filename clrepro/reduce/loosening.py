@@ -1,0 +1,49 @@
+"""The first pass. It removes no step, but unties steps from each other so that the later passes can."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from clrepro.plan.lower import all_steps
+from clrepro.reduce.candidate import omitting
+from clrepro.reduce.reduction import Reduction
+from clrepro.spec.problems import Document, listed
+
+_Arguments = dict[str, dict[int, Any]]  # those that are known to be set, by kernel and index
+
+
+def loosening(reduction: Reduction) -> None:
+    document = reduction.best.document
+    if "steps" in document:
+        steps = _self_contained(document["steps"], {})
+        if steps != document["steps"]:
+            reduction.offer(reduction.best.but(document | {"steps": steps}))
+    # With the closing finish, a crash in a running command needs no other step to wait for it.
+    if not reduction.best.document.get("end", True):
+        reduction.offer(reduction.best.but(omitting(reduction.best.document, "end")))
+
+
+def _set_by(step: Document) -> Iterator[tuple[str, int, Any]]:
+    if "set_arg" in step and "returns" not in step:
+        yield step["set_arg"], step["index"], step["value"]
+    elif "kernel" in step:
+        yield from ((step["kernel"], index, value) for index, value in enumerate(step.get("args", ())))
+
+
+def _self_contained(steps: list[Document], known: _Arguments) -> list[Document]:
+    """Each launch with all its arguments, so that it needs neither `set_arg` nor an earlier launch."""
+    result = []
+    for step in steps:
+        if "steps" in step:
+            for kernel, index, _ in (each for inner in all_steps(step["steps"]) for each in _set_by(inner)):
+                known.get(kernel, {}).pop(index, None)  # it may differ by round
+            step = step | {"steps": _self_contained(step["steps"], known)}
+        for kernel in listed(step.get("release", [])):
+            known.pop(kernel, None)
+        for kernel, index, value in _set_by(step):
+            known.setdefault(kernel, {})[index] = value
+        given = known.get(step.get("kernel", ""))
+        if given and len(given) > max(given):
+            arguments = {"args": [given[index] for index in range(len(given))]}
+            step = {key: step[key] for key in ("id", "kernel") if key in step} | arguments | step | arguments
+        result.append(step)
+    return result
