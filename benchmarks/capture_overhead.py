@@ -29,7 +29,7 @@ def seconds(command: list[str], env: dict[str, str]) -> float:
 
 
 def main() -> None:
-    launches, pairs = [*sys.argv[1:], *["100000", "9"][len(sys.argv) - 1 :]]
+    launches, pairs = [*sys.argv[1:], *["100000", "51"][len(sys.argv) - 1 :]]
     os.environ.setdefault("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
     with tempfile.TemporaryDirectory() as folder:
         command = [f"{folder}/scenes", "launches", launches]

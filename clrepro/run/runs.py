@@ -1,5 +1,6 @@
 """The main run and the variants of a spec on one device, each attempt in a fresh worker."""
 
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -86,7 +87,9 @@ class Runs:
             raise _CannotRun(f"variant '{name}' gives the expected values, and its run did not pass")
         tally = Tally()
         hangs_seen = 0
-        for _ in range(self.options.attempts or document.get("attempts", 1)):
+        for attempt in range(self.options.attempts or document.get("attempts", 1)):
+            if attempt:
+                gc.collect(0)  # the command line has the collector wait for far more than an attempt leaves
             wants_stacks = self.options.with_stacks and "reproduced" not in tally.counts and hangs_seen < 3
             record = self._attempt(run, plan, device, hang_stacks=wants_stacks)
             hangs_seen += record.ending == "hang"
