@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,10 +9,12 @@ from dataclasses import dataclass
 import pytest
 
 from tests.drivers import ROOT, need_driver
+from tests.wine import wine  # noqa: F401 (a fixture)
 
 # Hundreds of child processes would each compile clrepro anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-from tests.wine import wine  # noqa: F401 (a fixture)
+# A shell's background job ignores SIGINT, and the children that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

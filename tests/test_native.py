@@ -33,5 +33,5 @@ def test_a_failed_build_keeps_the_old_output(tmp_path):
 def test_without_a_compiler_it_says_how_to_get_one(tmp_path, monkeypatch, target):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(native, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"pip install 'clrepro\[native\]'"):
+    with pytest.raises(InputError, match="pip install ziglang"):
         native.compile_c([tmp_path / "a.c"], tmp_path / "a", target=target)

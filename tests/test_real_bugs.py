@@ -14,12 +14,13 @@ from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, need_driver
 VERDICTS = yaml.safe_load(Path(__file__).with_name("verdicts.yaml").read_text())
 
 
-def has_avx512():
-    return " avx512f" in Path("/proc/cpuinfo").read_text()
+def generates_avx512(device):
+    """The embedded PoCL's compiler takes a Zen 4 for a Zen 3, which has none."""
+    return " avx512f" in Path("/proc/cpuinfo").read_text() and not device["version"].endswith("znver3")
 
 
-def expected_verdict(case, driver):
-    if case == "printf-long8" and has_avx512():
+def expected_verdict(case, driver, device):
+    if case == "printf-long8" and generates_avx512(device):
         return "passed"  # as plain C confirms: the bug is in the code that PoCL generates for AVX2
     return next((verdict for verdict, drivers in VERDICTS[case].items() if driver in drivers), "passed")
 
@@ -47,7 +48,7 @@ def test_the_table_covers_every_real_bug():
 def test_verdict(replay_on, archive_of, case, driver):
     result = replay_on(driver, archive_of(case))
     DRIVERS[driver].assert_ran(result)
-    assert result["verdict"] == expected_verdict(case, driver), result
+    assert result["verdict"] == expected_verdict(case, driver, result["device"]), result
     assert all(variant["verdict"] == "passed" for variant in result["variants"].values()), result
 
 

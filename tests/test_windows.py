@@ -201,10 +201,7 @@ def venv_python(wine, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_no_worker_outlives_clrepro(wine, packed, how):
-    # A shell's background job ignores SIGINT, and its children would inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     cli = wine.start(PYTHON, "-m", "clrepro", "replay", packed(STUCK), driver="pocl-3.1")
-    signal.signal(signal.SIGINT, inherited)
     with cli:
         next(line for line in cli.stderr if line.startswith("waiting in clWaitForEvents"))
         workers = workers_in(wine)

@@ -105,10 +105,7 @@ def test_a_platform_survives_a_crash_while_listing_its_devices(install, tmp_path
 def test_no_process_outlives_an_interrupted_inventory(install, tmp_path, ending):
     tracer = tracing(tmp_path, faults=[Fault("clGetDeviceIDs", "hang")])
     install(tracer.argument, env=tracer.env | {"TMPDIR": str(tmp_path)})
-    script = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from clrepro.machine import inventory; inventory.LOAD_SECONDS = 600; inventory.machine_record()"
-    )
+    script = "from clrepro.machine import inventory; inventory.LOAD_SECONDS = 600; inventory.machine_record()"
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as caller:
         try:
             while not any(b"clGetDeviceIDs" in log.read_bytes() for log in tmp_path.glob("traces-*/*")):

@@ -98,10 +98,7 @@ def stuck_replay(folder):
         "--driver",
         need_driver("embedded").argument,
     ]
-    # A shell's background job ignores SIGINT, and its children would inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     cli = subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    signal.signal(signal.SIGINT, inherited)
     next(line for line in cli.stderr if line.startswith("waiting in clWaitForEvents, at step forever"))
     (worker,) = psutil.Process(cli.pid).children()
     return cli, worker
