@@ -85,4 +85,6 @@ def _tables() -> list[str]:
 
 
 def _answer(ctype: str) -> str:
+    if ctype == "cl_uchar[]":  # the only bytes that a platform or device answers with
+        return "cl_name_version"
     return ctype if ctype == "text" else scalar_name(ctype.removesuffix("[]")) + "[]" * ctype.endswith("[]")

@@ -58,17 +58,17 @@ class Listing:
 
 
 def listing_of(record: dict[str, Any]) -> Listing:
+    # Only clrepro's own inventory lists packages; an exported program records less.
+    is_full = "packages" in record
     platforms, devices = [], []
     for platform in record.get("platforms", []):
         shared = facts_of(platform.get("info", {}))
         platforms.append(shared.get("CL_PLATFORM_NAME", ""))
         if "library" in platform:
-            shared["driver library"] = platform["library"]
+            # The inventory has the name that is registered, and an exported program the file behind it.
+            shared["driver library" if is_full else "driver file"] = platform["library"]
         devices += [ListedDevice(shared | facts_of(d.get("info", {}))) for d in platform.get("devices", [])]
-    # Only clrepro's own inventory lists packages; an exported program records less.
-    return Listing(
-        "record" if "packages" in record else "short record", platforms, devices, host_facts(record)
-    )
+    return Listing("record" if is_full else "short record", platforms, devices, host_facts(record))
 
 
 def facts_of(info: dict[str, Any]) -> dict[str, str]:

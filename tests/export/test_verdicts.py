@@ -9,6 +9,8 @@ import time
 import psutil
 import pytest
 
+from clrepro.machine.differences import between_facts
+from clrepro.machine.facts import listing_of
 from tests.doubles import Fault, simulated_amd, tracing
 from tests.drivers import need_driver
 from tests.export.programs import assert_agrees, export
@@ -245,3 +247,16 @@ def test_the_result_has_the_machine_and_nothing_private(write_spec, tmp_path):
     (platform,) = ran.result["machine"]["platforms"]
     assert platform["devices"][0]["info"]["CL_DRIVER_VERSION"] == "3.1+debian"
     assert "libpocl" in ran.result["driver"]["library"]
+
+
+@pytest.mark.parametrize("driver", ["pocl-3.1", "pocl-7.1", "intel", "rusticl", "oclgrind"])
+def test_its_device_does_not_differ_from_the_one_in_replays_record(replay_on, write_spec, tmp_path, driver):
+    spec = write_spec("steps: [{finish: queue}]")
+    exported = export(spec, tmp_path / "out").run(need_driver(driver)).result["machine"]
+    replayed = replay_on(driver, spec, with_machine=True)["machine"]
+    (device,) = listing_of(exported).devices
+    (twin,) = {str(each): each for each in listing_of(replayed).devices if str(each) == str(device)}.values()
+    assert device["CL_DEVICE_OPENCL_C_ALL_VERSIONS"].startswith("OpenCL C ")
+    found = between_facts(device.facts, twin.facts, absence_counts=False)
+    varying = ("CL_DEVICE_MAX_CLOCK_FREQUENCY", "CL_DEVICE_GLOBAL_MEM_SIZE")
+    assert [each for each in found if each.subject not in varying] == []

@@ -158,6 +158,19 @@ static void repro_find_device(const repro_device *chosen)
     repro_end_wait();
 }
 
+/* A cl_name_version is a packed version number and 64 characters. */
+static void repro_json_name_versions(repro_text *json, const char *key, repro_text answer)
+{
+    repro_json(json, key, "[");
+    for (size_t item = 0; item + 68 <= answer.size; item += 68) {
+        unsigned version = (unsigned)repro_load_bits(answer.bytes + item, 4);
+        repro_json_string(json, NULL,
+                          repro_format("%.64s %u.%u.%u", answer.bytes + item + 4, version >> 22,
+                                       version >> 12 & 0x3ff, version & 0xfff));
+    }
+    repro_add(json, "]");
+}
+
 /* Every query that it answers, as in clrepro's machine record. */
 static void repro_json_answers(repro_text *json, cl_platform_id owner, cl_device_id asked)
 {
@@ -174,6 +187,8 @@ static void repro_json_answers(repro_text *json, cl_platform_id owner, cl_device
         size_t size = strstr(queries[at].answer, "long") ? 8 : 4;
         if (answer.bytes && !strcmp(queries[at].answer, "text")) {
             repro_json_string(json, queries[at].name, answer.bytes);
+        } else if (answer.bytes && !strcmp(queries[at].answer, "cl_name_version")) {
+            repro_json_name_versions(json, queries[at].name, answer);
         } else if (answer.bytes && strchr(queries[at].answer, '[')) {
             repro_json(json, queries[at].name, "[");
             for (size_t item = 0; item + size <= answer.size; item += size)
