@@ -41,17 +41,16 @@ class Draft:
                     placed.append((where or problem.where, problem, f"in variant '{variant}': "))
         if not placed:
             return []
-        found = yaml_text.positions(yaml_text.decode(self.content), [where for where, _, _ in placed])
-        lines = {
-            (
-                *self._position(where, problem.on_key, found),
-                "warning" if problem.warning else "error",
-                text,
-            ): None
-            for where, problem, prefix in placed
-            for text in [prefix + problem.message]
-        }
-        return [_line(*parts) for parts in sorted(lines, key=lambda parts: parts[:2])]
+        text = yaml_text.decode(self.content)
+        found, typed = yaml_text.positions(text, [where for where, _, _ in placed]), yaml_text.lines_of(text)
+        lines: dict[str, tuple[str, yaml_text.Position]] = {}
+        for where, problem, prefix in placed:
+            name, position = self._position(where, problem.on_key, found)
+            severity, message = "warning" if problem.warning else "error", prefix + problem.message
+            if name == self.name and not problem.warning:
+                message += yaml_text.unseen_spaces(typed, position[0])
+            lines[_line(name, position, severity, message)] = name, position
+        return sorted(lines, key=lines.__getitem__)
 
     def _position(
         self, where: Where, on_key: bool, found: Mapping[tuple[Where, bool], yaml_text.Position]

@@ -91,15 +91,31 @@ def _events(text: str) -> Iterator[Any]:
         yield from iter(parser.get_event, None)
     except yaml.MarkedYAMLError as error:
         position = _position(error.problem_mark)
-        line = "".join(_LINE_BREAK.split(text)[position[0] - 1 : position[0]])
-        raise Unreadable(position, f"{error.problem}{_likely_cause(str(error.problem), line)}") from None
+        lines = lines_of(text)[: position[0]]
+        raise Unreadable(position, f"{error.problem}{_likely_cause(str(error.problem), lines)}") from None
 
 
-def _likely_cause(problem: str, line: str) -> str:
+def lines_of(text: str) -> list[str]:
+    return _LINE_BREAK.split(text)
+
+
+def unseen_spaces(lines: list[str], number: int) -> str:
+    """The end of a message, if that line has spaces that look like YAML's and are not."""
+    if "\xa0" in "".join(lines[number - 1 : number]):
+        return f"; line {number} has non-breaking spaces, as text copied from a web page often does"
+    return ""
+
+
+def _likely_cause(problem: str, lines: list[str]) -> str:
+    """`lines` end with the one at fault."""
+    line = lines[-1]
+    if line.lstrip().startswith("```"):
+        return "; remove the Markdown fence (```) that was copied with the spec"
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "; indent with spaces, not tabs"
-    if "\xa0" in line:
-        return "; this line has non-breaking spaces, as text copied from a web page often does"
+    # With a non-breaking space after it, a key is read as text, which fails only on the next line.
+    if hint := unseen_spaces(lines, len(lines) - 1) or unseen_spaces(lines, len(lines)):
+        return hint
     if "mapping values are not allowed" in problem:
         return "; check the indentation, and put quotes around text that holds ': '"
     if "escape" in problem or "hexdecimal" in problem:
@@ -110,7 +126,7 @@ def _likely_cause(problem: str, line: str) -> str:
 def parse(text: str) -> Parsed:
     """One flat loop, since it runs millions of times for a long spec."""
     parsed = Parsed()
-    lines = _LINE_BREAK.split(text) if _LOST_TAIL.search(text) else []
+    lines = lines_of(text) if _LOST_TAIL.search(text) else []
     documents: list[Any] = []
     top: Any = documents
     key: Any = _NO_KEY

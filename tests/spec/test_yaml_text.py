@@ -94,6 +94,13 @@ def test_anchors_and_merge_keys_work():
         (b"", "1:1: error: a spec is a mapping"),
         (SPEC.encode("cp1252"), "2:10: error: .*saved as UTF-8"),
         (b"a:\n\tb: 1", "2:1: error: .*not tabs"),
+        (b"```yaml\nclrepro: 1\n```", "1:1: error: .*Markdown fence"),
+        ("clrepro:\xa01\ntitle: x".encode(), "2:6: error: .*line 1 has non-breaking spaces"),
+        ("a: 1\nb:\xa02\nc: 3".encode(), "line 2 has non-breaking spaces"),
+        (
+            "clrepro: 1\ntitle: x\nsteps:\n- finish: queue\n\xa0\xa0id: a".encode(),
+            "5:1: error: unknown key .*line 5 has non-breaking spaces",
+        ),
         (b"title: Bug: it hangs", "1:11: error: .*put quotes"),
         (b'a: "kernels\\k.cl"', "use single quotes"),
         (b"a: !!python/object/apply:os.system x", "tags such as"),
