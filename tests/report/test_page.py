@@ -9,7 +9,7 @@ import pytest
 
 from clrepro.terminal import one_line
 from tests.drivers import need_program
-from tests.report.tickets import HOSTILE, bundled, hostile_report, long_spec, result, written
+from tests.report.tickets import HOSTILE, bundled, hostile_report, long_spec, result, spec_of, written
 
 # The pages allow no script of their own, so one that frames them does the looking.
 LOOKER = """<body><script>
@@ -29,6 +29,7 @@ onload = () => {
       arrows: all(".event").filter((arrow) => arrow.getTotalLength() > 0).length,
       failing: all("svg .failing")
         .map((box) => [box.querySelector("text").textContent, colour(box.firstElementChild, "fill")]),
+      hidden: all("figure").some((figure) => figure.scrollWidth > figure.clientWidth),
       spilling: all(".command text")
         .filter((text) => text.getBBox().width > 190).map((text) => text.textContent),
       wrong: all("#wrong-values .wrong").filter((cell) => cell.offsetWidth > 4).map((cell) => cell.title),
@@ -45,7 +46,13 @@ def pages():
     mismatch = {"type": "int", "total": 1000, "differing": 5, "first": [], "map": [0] * 254 + [2, 3]}
     wrong = {"symptom": "wrong-result", "step": "#2", "call": "clEnqueueReadBuffer", "mismatch": mismatch}
     crash = {"symptom": "crash", "step": "#5000", "call": "clEnqueueNDRangeKernel"}
+    stuck = {"symptom": "hang", "step": "stuck", "call": "clWaitForEvents"}
+    queues = {f"q{number}": {} for number in range(4)}
+    steps = [{"marker": name, "event": f"on_{name}"} for name in queues] + [{"id": "stuck", "wait": "on_q3"}]
     return {
+        "wide": written(
+            spec_of(queues=queues, steps=steps), result("reproduced", failure=stuck), format="html"
+        ),
         "hang": written(
             bundled("amd-four-queue-hang"), result("reproduced", name="gfx902", failure=hang), format="html"
         ),
@@ -78,11 +85,13 @@ def seen(tmp_path_factory):
 def test_pages_show_what_failed_and_keep_foreign_text_as_text(seen):
     """One test, so that xdist starts the browser once."""
     for page in seen.values():
-        assert (page["fetched"], page["sideways"], page["spilling"]) == (0, False, [])
+        assert (page["fetched"], page["sideways"], page["hidden"], page["spilling"]) == (0, False, False, [])
         assert not {"script", "img", "b", "iframe"} & set(page["tags"])
 
     assert seen["hang"]["lanes"] == ["q0", "q1", "q2", "q3"]
     assert seen["hang"]["failing"] == [["clFinish", RED]]
+
+    assert seen["wide"]["lanes"] == ["q0", "q1", "q2", "q3", "host"]
 
     assert seen["wrong"]["failing"] == [["clEnqueueReadBuffer", RED]]
     assert seen["wrong"]["wrong"] == ["993 to 996: 2 wrong", "997 to 999: 3 wrong"]
