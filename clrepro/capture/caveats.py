@@ -17,7 +17,9 @@ _TEXTS = {
     "properties": "Context properties that hold addresses, as for graphics interop, are left out: {}.",
     "fine": "What the host writes to fine-grained or system SVM is not kept.",
     "pointers": "Pointers inside buffers or arguments would not be valid in another process.",
-    "image maps": "Pixels that pass through a mapped image are not kept.",
+    "image maps": "Pixels that pass through a mapped image of a vendor's own format are not kept.",
+    "kernel order": "clCreateKernelsInProgram is replaced by a clCreateKernel for each kernel, since drivers "
+    "list them in different orders.",
     "lost": "Kernels that would run on data or objects that were not kept are left out: {}.",
     "unknown": "Calls on objects or memory that the spec cannot make are left out: {}.",
     "released": "The application used objects after their last release, and so does the spec: {}.",

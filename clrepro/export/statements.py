@@ -84,6 +84,11 @@ class Printer:
                 yield f"repro_poison({self._scalar(target)}, {data.size});"
             case ops.Store(target, data):
                 yield f"repro_store({self._scalar(target)}, {spell_data(data, self.files, target.name)});"
+            case ops.CopyRows(rows, packed, to_image):
+                numbers = rows.width, rows.count, rows.slices, rows.row_pitch, rows.slice_pitch
+                shape = ", ".join([self._scalar(rows.start), *map(self._number, numbers)])
+                way = "to" if to_image else "from"
+                yield f"repro_copy_{way}_rows((repro_rows){{{shape}}}, {self._scalar(packed)});"
             case ops.Check():
                 yield from self._check(op)
             case ops.CheckText(subject, source, capacity, expected, whole):

@@ -9,7 +9,7 @@ from clrepro.opencl.images import pixel_layout
 from clrepro.opencl.types import STRUCTS
 from clrepro.plan.constants import known_value
 from clrepro.plan.lowering import Image, Lowering, Object
-from clrepro.plan.ops import Array, Struct, Value, Variable
+from clrepro.plan.ops import Array, Out, Rows, Scalar, Struct, Value, Variable
 
 Arguments = Mapping[str, Value]
 
@@ -71,6 +71,23 @@ def padded_image(arguments: Arguments) -> int:
     if made[1].rows_are_layers:
         return rows * (shape["image_slice_pitch"] or shape["image_row_pitch"])
     return slices * (shape["image_slice_pitch"] or rows * shape["image_row_pitch"])
+
+
+def mapped_rows(state: Lowering, start: Variable, arguments: Arguments) -> tuple[ElementType, Rows] | None:
+    """What clEnqueueMapImage gives, if the image's format and the region are known before the run."""
+    held, region = _image_used(state, arguments), _numbers(arguments["region"])[:3]
+    if not (held and held.image) or len(region) < 3 or 0 in region:
+        return None
+    row_pitch, slice_pitch = (_answer_to(arguments[f"image_{way}_pitch"]) for way in ("row", "slice"))
+    row_pitch = slice_pitch if held.image.rows_are_layers else row_pitch
+    if (region[1] > 1 and not row_pitch) or (region[2] > 1 and not slice_pitch):
+        return None
+    width = region[0] * held.image.channels * held.element.size
+    return held.element, Rows(start, width, region[1], region[2], row_pitch, slice_pitch)
+
+
+def _answer_to(room: Value) -> Scalar:
+    return Variable(room.names[0]) if isinstance(room, Out) else 0
 
 
 def _image_used(state: Lowering, arguments: Arguments) -> Object | None:

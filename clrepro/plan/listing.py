@@ -47,6 +47,9 @@ def _line(op: ops.Op) -> str | None:
             op.data.type is not BYTE or "@" not in op.target.name or "mapped" in op.target.name
         ):
             return f"(host) write {op.data.count} {op.data.type.name} to {spell(op.target)}"
+        case ops.CopyRows():
+            ends = [spell(op.packed), f"the rows at {spell(op.rows.start)}"]
+            return f"(host) copy {' to '.join(ends if op.to_image else ends[::-1])}"
         case ops.Check() if op.expect is not None:
             return (
                 f"(host) check {op.count} {op.type.name} at {spell(op.source)}{', at the end' * op.deferred}"

@@ -8,7 +8,7 @@ from clrepro import limits
 from clrepro.data.types import BYTE, ElementType
 from clrepro.data.values import Data, Fill
 from clrepro.errors import InputError, suggestion
-from clrepro.plan.ops import POISON, Allocate, Call, Op, Store, Unset, Value, Variable, When
+from clrepro.plan.ops import POISON, Allocate, Call, Op, Rows, Store, Unset, Value, Variable, When
 from clrepro.spec.files import Files, inside_path
 from clrepro.spec.problems import Document, Mistake, Problem, Problems, Where, shown
 
@@ -43,6 +43,7 @@ class Object:
     size: int | None = None  # in bytes
     svm: bool = False
     image: Image | None = None
+    rows: Rows | None = None  # for the address of a mapped image
     made: bool = True
     on_demand: bool = False  # made at its first use, and again after its release
     references: int = 1

@@ -110,6 +110,31 @@ class Store:
 
 
 @dataclass(frozen=True, slots=True)
+class Rows:
+    """Where the pixels of a mapped image lie. Only the driver knows the pitches."""
+
+    start: Variable
+    width: int  # bytes
+    count: int  # in each slice
+    slices: int
+    row_pitch: Scalar
+    slice_pitch: Scalar
+
+    @property
+    def size(self) -> int:
+        return self.width * self.count * self.slices
+
+
+@dataclass(frozen=True, slots=True)
+class CopyRows:
+    """Between a mapped image and host memory in which its rows have no padding."""
+
+    rows: Rows
+    packed: Variable
+    to_image: bool
+
+
+@dataclass(frozen=True, slots=True)
 class FromVariant:
     """What the check with the same key saw in that variant's run, round for round."""
 
@@ -172,7 +197,7 @@ class Loop:
     steps: tuple[Step, ...]
 
 
-Op = Call | Allocate | Store | Check | CheckText | CheckNumber | When | Unset | Loop
+Op = Call | Allocate | Store | CopyRows | Check | CheckText | CheckNumber | When | Unset | Loop
 
 
 @dataclass(frozen=True, slots=True)

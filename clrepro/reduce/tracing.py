@@ -68,6 +68,11 @@ class _Tracer:
                     self.allocate(op)
                 case ops.Store():
                     self.on_host(op.target, op.data.size, True, self.described_data(op.data))
+                case ops.CopyRows():  # the region's place is not followed, so the whole image counts
+                    self.on_host(op.rows.start, None, False, op.rows.size)
+                    self.on_host(op.packed, op.rows.size, not op.to_image, op.rows.size)
+                    if op.to_image:
+                        self.on_host(op.rows.start, None, True, op.rows.size)
                 case ops.Check() if op.deferred and (span := self.span(op.source)):
                     self.deferred.append((self.step, span.part(0, op.count * op.type.size)))
                 case ops.Check():
@@ -104,7 +109,7 @@ class _Tracer:
         if thing.references <= 0:
             self.flow.hazards.add(("released", tag, thing.identity))
 
-    def on_host(self, address: Variable, size: int, writes: bool, what: Hashable) -> None:
+    def on_host(self, address: Variable, size: int | None, writes: bool, what: Hashable) -> None:
         self.use(address.name, self.step)
         if span := self.span(address):
             self.flow.needs[self.step] |= {tag for mapped, tag in span.of.maps if mapped.overlaps(span)}

@@ -99,6 +99,9 @@ class Narrator:
                     self._contents[op.name] = op.data
                 case ops.Store() if op.data.source != Fill(bytes([ops.POISON])):
                     yield f"on the host, store {describe_data(op.data)} in {self._value(op.target)}"
+                case ops.CopyRows():
+                    way = "that into" if op.to_image else "out"
+                    yield f"copy {way} the rows of pixels at {self._value(op.rows.start)}"
                 case ops.Check() | ops.CheckText() | ops.CheckNumber() if expected := expectation(op):
                     yield f"expect {expected}"
 

@@ -14,7 +14,7 @@ from clrepro.worker.calls import Caller
 from clrepro.worker.checks import Checker, Ended, check_number, check_text, wrong_answer
 from clrepro.worker.discovery import answer_bytes, as_text
 from clrepro.worker.driver import Driver
-from clrepro.worker.memory import allocate
+from clrepro.worker.memory import allocate, view
 from clrepro.worker.protocol import Job
 
 Action = Callable[[], None]
@@ -118,6 +118,8 @@ class Execution:
                 return lambda: self._allocate(op)
             case ops.Store():
                 return lambda: self.checker.store(self._address(op.target), op.data)
+            case ops.CopyRows():
+                return lambda: self._copy_rows(op)
             case ops.Check() if op.expect is None and op.key not in self.job.record:
                 return lambda: None
             case ops.Check() if op.deferred:
@@ -157,6 +159,17 @@ class Execution:
     def _allocate(self, block: ops.Allocate) -> None:
         self.variables[block.name] = address = allocate(block.size)
         self.checker.store(address, block.data or Data(BYTE, block.size, Fill(bytes([ops.POISON]))))
+
+    def _copy_rows(self, copy: ops.CopyRows) -> None:
+        rows = copy.rows
+        start, packed = self._address(rows.start), self._address(copy.packed)
+        row_pitch, slice_pitch = map(self.caller.number, (rows.row_pitch, rows.slice_pitch))
+        for number in range(rows.count * rows.slices):
+            layer, row = divmod(number, rows.count)
+            mapped = view((start + layer * slice_pitch + row * row_pitch) % 2**64, rows.width)
+            ours = view(packed + number * rows.width, rows.width)
+            target, source = (mapped, ours) if copy.to_image else (ours, mapped)
+            target[:] = source
 
     def _address(self, variable: ops.Variable) -> int:
         if self.variables[variable.name]:

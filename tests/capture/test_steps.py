@@ -31,7 +31,7 @@ def test_a_plain_application_becomes_a_spec_that_reads_well(capture, scenes, poc
     assert captured.device.driver.startswith(pocl.version)
 
 
-@pytest.mark.parametrize("scene", ["rounds", "maps", "shapes", "svm", "one_argument"])
+@pytest.mark.parametrize("scene", ["rounds", "maps", "shapes", "svm", "one_argument", "mapped_image"])
 def test_the_driver_gets_the_same_calls_from_the_spec(capture, scenes, use_driver, tmp_path, scene):
     tracer = use_driver(tracing(tmp_path))
     subprocess.run([scenes, scene], check=True)
@@ -94,6 +94,21 @@ def test_a_read_that_does_not_block_is_kept_however_its_end_is_learnt(capture, s
 
 def test_writes_through_maps_reach_the_kernel(capture, scenes):
     assert capture(scenes, "maps", verify=False).expected == [[*range(100, 132), *range(200, 232)]]
+
+
+def test_pixels_pass_through_maps_whatever_a_drivers_pitch(capture, scenes, replay_on):
+    captured = capture(scenes, "mapped_image", verify=False)
+    assert captured.expected == [[10, 11, 12, 18, 19, 20], [-1 if i == 19 else i for i in RAMP]]
+    assert "mapped image" not in captured.caveats
+    assert replay_on("intel", captured.folder, device={})["verdict"] == "passed"
+
+
+def test_kernels_that_were_made_together_go_by_name_and_not_by_the_drivers_order(capture, scenes):
+    captured = capture(scenes, "all_kernels")
+    assert [step["kernel"] for step in captured.steps if "kernel" in step] == ["first_half"]
+    assert "clCreateKernelsInProgram is replaced" in captured.caveats
+    assert captured.expected == [[*range(1, 33), *[0] * 32]]
+    assert captured.survival.startswith(PASSED)
 
 
 def test_coarse_svm_is_kept(capture, scenes):

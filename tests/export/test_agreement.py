@@ -81,6 +81,13 @@ def test_an_imported_piglit_test(clrepro, replay_on, tmp_path, test):
     assert assert_agrees(program, replay_on, "pocl-3.1")["verdict"] != "skipped"
 
 
+@pytest.mark.parametrize(("last", "verdict"), [(10, "passed"), (11, "reproduced")])
+def test_mapped_images(write_spec, replay_on, tmp_path, last, verdict):
+    text = (ROOT / "tests/specs/mapped-images.yaml").read_text().partition("\n")[2]
+    program = export(write_spec(text.replace("6, 9, 10]", f"6, 9, {last}]")), tmp_path / "out")
+    assert assert_agrees(program, replay_on, "pocl-3.1")["verdict"] == verdict
+
+
 def test_the_other_verbs_and_loops(write_spec, replay_on, tmp_path):
     spec = write_spec(
         """

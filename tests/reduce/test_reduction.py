@@ -121,6 +121,21 @@ def test_the_wait_before_a_status_query_stays(reducing):
     assert refusal(reduction, dropping(reduction, 2)) == "changed values"
 
 
+def test_a_store_into_one_region_of_an_image_does_not_hide_that_into_another(reducing):
+    steps = []
+    for name, x in (("left", 0), ("right", 1)):
+        where = f"origin: [{x}, 0, 0], region: [1, 2, 1], image_row_pitch: {{}}"
+        mapping = f"image: tile, blocking_map: true, map_flags: CL_MAP_WRITE, {where}"
+        steps += [
+            f"{{call: clEnqueueMapImage, args: {{{mapping}}}, result: {name}}}",
+            f"{{store: {name}, data: {{fill: 1}}}}",
+            f"{{call: clEnqueueUnmapMemObject, args: {{memobj: tile, mapped_ptr: {name}}}}}",
+        ]
+    tail = "images: {tile: {size: [2, 2], channel: float, data: {fill: 0}}}"
+    reduction = reducing(*steps, "{read: tile, expect: {fill: 1}}", tail=tail)
+    assert refusal(reduction, dropping(reduction, 2)) == "changed values"
+
+
 def test_a_retain_stays_while_a_release_counts_on_it(reducing):
     reduction = reducing("{call: clRetainMemObject, args: {memobj: a}}", "release: a", READ)
     assert refusal(reduction, dropping(reduction, 1)) == "released"

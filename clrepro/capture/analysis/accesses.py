@@ -49,6 +49,6 @@ def _mapped(mapping: Mapping, writes: bool) -> list[Access]:
     if mapping.place is None:
         return []
     memory, offset = mapping.place
-    return [
-        access(memory, writes, exact=False) if memory.extent else access(memory, writes, offset, mapping.size)
-    ]
+    if memory.extent:
+        return [access(memory, writes, exact=mapping.size == memory.size)]
+    return [access(memory, writes, offset, mapping.size)]

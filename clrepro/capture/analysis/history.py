@@ -125,6 +125,8 @@ class History:
                 act.omitted |= bool(_NEED_CALLBACKS.match(name))
             elif _NEED_CALLBACKS.match(name):
                 return
+        if name == "clCreateKernelsInProgram" and self._create_kernels_by_name(call, act):
+            return
         if name in LAUNCHES:
             self._arguments.attach(act)
             if not (self._decoder.doubtful or values["event_wait_list"] or values["event"] is not None):
@@ -136,6 +138,26 @@ class History:
         if gives or (filled and (name not in LAUNCHES or values["event"])):
             self._make(call, act)
         self.acts.append(act)
+
+    def _create_kernels_by_name(self, call: Call, act: Act) -> bool:
+        """By position, the steps would launch other kernels on a driver that lists them otherwise."""
+        listed, act.data = act.data, None
+        names = (
+            [self.journal.text(at).encode() for at in self.journal.numbers(listed.position)] if listed else []
+        )
+        if act.omitted or not names or not all(names) or len(names) != len(act.values["kernels"] or ()):
+            return False
+        if len(names) == 1:
+            act.values["kernel_name"] = names[0]
+            return False
+        self.caveats.add("kernel order")
+        self._arguments.flush()
+        for name, handle in zip(names, act.values["kernels"], strict=True):
+            values = {"program": act.values["program"], "kernel_name": name, "errcode_ret": NOT_KEPT}
+            self.acts.append(made := replace(act, name="clCreateKernel", values=values))
+            made.result = make("cl_kernel", made)
+            self._bind(call, handle, made.result)
+        return True
 
     def _query(self, call: Call, act: Act) -> bool:
         """Whether it becomes an act."""

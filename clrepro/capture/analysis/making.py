@@ -40,7 +40,8 @@ def make(ctype: str, act: Act) -> Thing:
         case "void*":
             mapped = values.get("buffer") or values.get("image")
             place = Place(mapped, values.get("offset", 0)) if isinstance(mapped, Memory) else None
-            return Mapping(ctype, act, place=place, size=values.get("size", 0))
+            pixels = math.prod(values.get("region") or [0]) * place.memory.pixel if place else 0
+            return Mapping(ctype, act, place=place, size=values.get("size", pixels))
         case "cl_program":
             parts = [each.text for each in values.get("input_programs") or () if isinstance(each, Program)]
             return Program(ctype, act, text=b"".join(filter(None, parts or values.get("strings") or ())))
@@ -69,9 +70,11 @@ def _image(act: Act) -> Memory:
     extent = tuple(shape.get(key, 1) for key in _EXTENTS.get(kind, _EXTENTS["CL_MEM_OBJECT_IMAGE3D"]))
     channel = constant_name("cl_channel_type", format_.get("image_channel_data_type", 0))
     order = constant_name("cl_channel_order", format_.get("image_channel_order", 0))
-    scalar, channels = pixel_layout(order, channel) or ("uchar", 1)
+    layout = pixel_layout(order, channel)
+    scalar, channels = layout or ("uchar", 1)
     made = Memory("cl_mem", act, flags=act.values["flags"], element=TYPES[scalar], extent=extent)
     made.size, made.is_normalized = math.prod(extent) * channels * TYPES[scalar].size, "NORM_INT" in channel
+    made.pixel = channels * TYPES[scalar].size if layout else 0
     if isinstance(shape.get("buffer"), Memory):
         made.within = Place(shape["buffer"], 0)
     return made

@@ -60,6 +60,7 @@ class Memory(Thing):
     within: Place | None = None  # a sub-buffer's parent, or the memory behind an image
     element: ElementType | None = None
     extent: tuple[int, ...] | None = None  # an image's, in pixels
+    pixel: int = 0  # its bytes, if the format is known
     is_normalized: bool = False
 
     @property

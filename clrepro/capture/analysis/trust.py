@@ -10,7 +10,7 @@ from clrepro.capture.analysis.accesses import accesses, map_flags, mapping_of
 from clrepro.capture.analysis.history import LOSS
 from clrepro.capture.analysis.making import access
 from clrepro.capture.analysis.ranges import Ranges
-from clrepro.capture.analysis.things import Access, Act, Mapping, Memory, Trust
+from clrepro.capture.analysis.things import Access, Act, Mapping, Memory, Thing, Trust
 from clrepro.capture.caveats import Caveats
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import LAUNCHES
@@ -107,19 +107,25 @@ class _Contents:
             trust = max(trust, Trust.RACY)
         sends = not sources and ("ptr" in act.values or "src_ptr" in act.values or "nmap" in act.name)
         mapping = mapping_of(act)
+        if (image := _mapped_image(mapping or act.result)) and not image.pixel:
+            self._caveats.add("image maps")
+            act.data = None
         if mapping and (act.is_untouched or _is_unchanged(mapping, act)):
             act.data = None
             return
         if act.omitted or act.is_incomplete or (sends and not act.data and not act.code):
             trust = Trust.LOST
-        if act.name == "clEnqueueMapImage":
-            self._caveats.add("image maps")
         act.trust, act.is_computed = trust, is_computed
         for part in parts:
             if part.writes:
                 self._set(part, Trust.UNPROVEN if trust is Trust.UNWRITTEN and not part.exact else trust)
                 if is_computed:
                     self._computed.add(part.root)
+
+
+def _mapped_image(made: Thing | None) -> Memory | None:
+    place = made.place if isinstance(made, Mapping) else None
+    return place.memory if place and place.memory.extent else None
 
 
 def _is_unchanged(mapping: Mapping, unmap: Act) -> bool:

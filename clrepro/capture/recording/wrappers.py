@@ -18,7 +18,7 @@ _ROLES = {
     "clEnqueueWriteImage",
     "RECEIVES": "clEnqueueReadBuffer clEnqueueReadBufferRect clEnqueueReadImage",
     "CREATES_IMAGE": "clCreateImage clCreateImage2D clCreateImage3D clCreateImageWithProperties",
-    "MAPS": "clEnqueueMapBuffer clEnqueueSVMMap",
+    "MAPS": "clEnqueueMapBuffer clEnqueueMapImage clEnqueueSVMMap",
     "UNMAPS": "clEnqueueUnmapMemObject clEnqueueSVMUnmap",
     "ALLOCATES_SVM": "clSVMAlloc",
     "FREES_SVM": "clSVMFree clEnqueueSVMFree",
@@ -28,6 +28,7 @@ _ROLES = {
     "SETS_CALLBACK": "clSetEventCallback",
     "LISTS_DEVICES": "clGetDeviceIDs",
     "CREATES_CONTEXT": "clCreateContext clCreateContextFromType",
+    "CREATES_KERNELS": "clCreateKernelsInProgram",
     "BUILDS": " ".join(BUILDS),
     "FINDS_EXTENSION": "clGetExtensionFunctionAddress clGetExtensionFunctionAddressForPlatform",
 }

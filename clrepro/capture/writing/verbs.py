@@ -233,6 +233,7 @@ def mapped_expectation(script: Script, mapping: Mapping, step: Document) -> Docu
     if not (is_read(mapping) and mapping.origin and mapping.place):
         return step
     memory, offset = mapping.place
+    offset = hash(mapping.of("origin")) if memory.extent else offset
     return (
         step
         | script.expectation(mapping.origin, memory, mapped_element(script, mapping), offset, step)

@@ -46,6 +46,25 @@ void repro_poison(void *memory, uint64_t size)
     memset(memory, 0xCD, size);
 }
 
+static char *repro_row(repro_rows rows, size_t number)
+{
+    return (char *)rows.start + number / rows.count * rows.slice_pitch + number % rows.count * rows.row_pitch;
+}
+
+void repro_copy_to_rows(repro_rows rows, const void *packed)
+{
+    repro_need_address(rows.start);
+    for (size_t at = 0; at < rows.count * rows.slices; at++)
+        memcpy(repro_row(rows, at), (const char *)packed + at * rows.width, rows.width);
+}
+
+void repro_copy_from_rows(repro_rows rows, void *packed)
+{
+    repro_need_address(rows.start);
+    for (size_t at = 0; at < rows.count * rows.slices; at++)
+        memcpy((char *)packed + at * rows.width, repro_row(rows, at), rows.width);
+}
+
 /* Each recording is a file in the scratch folder, with one round after another. */
 typedef struct repro_recording {
     struct repro_recording *next;

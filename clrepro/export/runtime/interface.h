@@ -62,6 +62,15 @@ void *repro_poisoned_memory(uint64_t size);
 void repro_store(void *memory, repro_data data);
 void repro_poison(void *memory, uint64_t size);
 
+/* A mapped image: slices of `count` rows of `width` bytes. In `packed` the rows have no padding. */
+typedef struct {
+    void *start;
+    size_t width, count, slices, row_pitch, slice_pitch;
+} repro_rows;
+
+void repro_copy_to_rows(repro_rows rows, const void *packed);
+void repro_copy_from_rows(repro_rows rows, void *packed);
+
 /* One satisfied bound is enough, as in WITHIN(ABS(1e-6), ULP(4)). */
 typedef struct {
     int has_abs, has_rel, has_ulp;

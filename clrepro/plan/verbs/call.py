@@ -190,6 +190,9 @@ def _name_result(
     made.svm = called.name == "clSVMAlloc"
     if image := extents.created_image(values):
         made.element, made.image = image
+    elif called.name == "clEnqueueMapImage" and (mapped := extents.mapped_rows(state, made.value, values)):
+        made.element, made.rows = mapped
+        made.size = made.rows.size
     elif "host_ptr" in pointers and not (made.size or 0) % pointers["host_ptr"].element.size:
         made.element = pointers["host_ptr"].element
     if called.returns == "cl_command_queue":

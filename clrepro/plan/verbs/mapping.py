@@ -3,7 +3,7 @@
 from clrepro.plan.constants import joined, prefixed, truth
 from clrepro.plan.data import check, read_data, read_expectation
 from clrepro.plan.lowering import ADDRESS, Lowering, Mapping
-from clrepro.plan.ops import Status, Store
+from clrepro.plan.ops import CopyRows, Status, Store, Variable
 from clrepro.plan.verbs.common import events_of, queue_of, verb
 from clrepro.plan.verbs.ranges import find_buffer, range_of
 from clrepro.spec.problems import Document, Mistake, listed
@@ -54,7 +54,16 @@ def verify(state: Lowering, step: Document) -> None:
 
 def _access_directly(state: Lowering, step: Document, key: str) -> None:
     part = range_of(state, step, state.find(step[key], (ADDRESS,), key))
-    _access(state, step, part.of.name, Mapping(part.address, part.element, part.count))
+    address, rows = part.address, part.of.rows
+    if rows is None or rows.size == rows.width:
+        return _access(state, step, part.of.name, Mapping(address, part.element, part.count))
+    packed = state.scratch_memory(rows.size, "pixels")
+    if key == "verify" or part.size < rows.size:
+        state.ops.append(CopyRows(rows, packed, to_image=False))
+    _access(state, step, part.of.name, Mapping(Variable(packed.name, part.offset), part.element, part.count))
+    if key == "store":
+        state.ops.append(CopyRows(rows, packed, to_image=True))
+    return None
 
 
 def _access(state: Lowering, step: Document, subject: str, mapping: Mapping) -> None:

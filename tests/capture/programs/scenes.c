@@ -185,6 +185,38 @@ static void shapes(void) {
     OK(clFinish(queue));
 }
 
+/* The regions are narrower than the image, so their rows are padded. */
+static void mapped_image(void) {
+    size_t zero[] = {0, 0, 0}, whole[] = {8, 8, 1}, corner[] = {2, 1, 0}, part[] = {3, 2, 1}, pitch;
+    cl_image_format format = {CL_R, CL_SIGNED_INT32};
+    cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, 8, 8};
+    cl_mem image = clCreateImage(context, CL_MEM_READ_WRITE, &format, &shape, NULL, NULL);
+    char *rows = clEnqueueMapImage(queue, image, CL_TRUE, CL_MAP_WRITE, zero, whole, &pitch, NULL, 0, NULL, NULL, NULL);
+    for (int y = 0; y < 8; y++) memcpy(rows + y * pitch, ramp + 8 * y, 32);
+    OK(clEnqueueUnmapMemObject(queue, image, rows, 0, NULL, NULL));
+    rows = clEnqueueMapImage(queue, image, CL_FALSE, CL_MAP_READ | CL_MAP_WRITE, corner, part, &pitch, NULL, 0, NULL,
+                             NULL, NULL);
+    OK(clFinish(queue));
+    ((int *)(rows + pitch))[1] = -1;
+    OK(clEnqueueUnmapMemObject(queue, image, rows, 0, NULL, NULL));
+    OK(clEnqueueCopyImageToBuffer(queue, image, terms, zero, whole, 0, 0, NULL, NULL));
+    add_on(queue, 0, NULL, NULL);
+    read_from(sum, CL_TRUE, got, NULL);
+}
+
+static void all_kernels(void) {
+    cl_kernel kernels[16];
+    cl_uint count;
+    OK(clCreateKernelsInProgram(program, 16, kernels, &count));
+    for (char name[64]; count--;) {
+        OK(clGetKernelInfo(kernels[count], CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL));
+        if (strcmp(name, "first_half")) continue;
+        PASS(kernels[count], 0, sum);
+        launch(queue, kernels[count], N, NULL, NULL);
+    }
+    read_from(sum, CL_TRUE, got, NULL);
+}
+
 static void module(void) {
     static char bytes[1 << 16];
     program = clCreateProgramWithIL(context, bytes, fread(bytes, 1, sizeof bytes, fopen(argument, "rb")), NULL);
@@ -340,7 +372,7 @@ int main(int count, char **words) {
         SCENE(addresses) SCENE(thirds) SCENE(maps) SCENE(shapes) SCENE(svm) SCENE(threads) SCENE(crowd)
         SCENE(gated) SCENE(hang) SCENE(crash) SCENE(endless) SCENE(killed) SCENE(race) SCENE(errors)
         SCENE(includes) SCENE(binary) SCENE(extension) SCENE(one_argument) SCENE(unordered)
-        SCENE(broken_build) SCENE(module)};
+        SCENE(broken_build) SCENE(module) SCENE(mapped_image) SCENE(all_kernels)};
     argument = count > 2 ? words[2] : "";
     if (strcmp(argument, "forked") == 0 && fork()) return wait(NULL) < 0;
     for (int i = 0; i < N; i++) ramp[i] = i;

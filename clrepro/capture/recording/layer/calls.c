@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GET_PLATFORM_INFO = 1, GET_DEVICE_INFO = 3, GET_CONTEXT_INFO = 8, GET_EVENT_INFO = 42 };
+enum { GET_PLATFORM_INFO = 1, GET_DEVICE_INFO = 3, GET_CONTEXT_INFO = 8, GET_KERNEL_INFO = 39, GET_EVENT_INFO = 42 };
 enum { PLATFORM_NAME = 0x902, DEVICE_TYPE = 0x1000, DEVICE_NAME = 0x102B, DRIVER_VERSION = 0x102D,
-       DEVICE_PLATFORM = 0x1031, CONTEXT_DEVICES = 0x1081, EXECUTION_STATUS = 0x11D3 };
+       DEVICE_PLATFORM = 0x1031, CONTEXT_DEVICES = 0x1081, FUNCTION_NAME = 0x1190, EXECUTION_STATUS = 0x11D3 };
 enum { MOST_DEVICES = 256, MOST_PROPERTIES = 1024, MOST_STRINGS = 1 << 20, TEXT_ROOM = 4200 };
 
 static _Atomic word described[MOST_DEVICES];
@@ -61,6 +61,16 @@ static word keep_texts(const char *const *texts, word count, const size_t *lengt
     return position;
 }
 
+/* Each driver has its own order for the kernels of a program. */
+static word keep_kernel_names(dispatch next, const word *kernels, word count) {
+    word *positions = malloc(8 * count + 8);
+    if (!positions) return NOT_KEPT;
+    for (word at = 0; at < count; at++) positions[at] = keep_answer(next, GET_KERNEL_INFO, kernels[at], FUNCTION_NAME);
+    word position = keep(positions, 8 * count);
+    free(positions);
+    return position;
+}
+
 static word keep_properties(const word *list, word stride) {
     word count = 0;
     while (count < MOST_PROPERTIES && list[count]) count += stride;
@@ -98,6 +108,8 @@ static void keep_written(struct call *call) {
         if (found && *found < count) count = *found;
         call->record->arguments[at] = keep(AT(call->arguments[at]), count * how.size);
         if (call->function->role == LISTS_DEVICES) describe(call->next, AT(call->arguments[at]), count);
+        if (call->function->role == CREATES_KERNELS)
+            call->record->payload = keep_kernel_names(call->next, AT(call->arguments[at]), count);
     }
 }
 

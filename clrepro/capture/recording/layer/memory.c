@@ -13,12 +13,14 @@ enum { IMAGE_2D = 0x10F1, IMAGE_3D, IMAGE_2D_ARRAY, IMAGE_1D, IMAGE_1D_ARRAY };
 /* Rows of host memory. */
 struct area {
     word base, offset, width, rows, slices, row_pitch, slice_pitch;
+    int is_packed; /* kept without its padding, which the driver chose */
 };
 
 /* A mapping, or an SVM allocation. */
 struct span {
     struct span *next;
-    word start, size, flags;
+    struct area area;
+    word flags;
     struct record *record;
 };
 
@@ -56,7 +58,7 @@ static void add_span(struct span **list, struct span span) {
 
 static struct span take_span(struct span **link, word start) {
     lock(&busy);
-    while (*link && (*link)->start != start) link = &(*link)->next;
+    while (*link && (*link)->area.base != start) link = &(*link)->next;
     struct span *found = *link, taken = {0};
     if (found) *link = (taken = *found).next;
     unlock(&busy);
@@ -67,12 +69,12 @@ static struct span take_span(struct span **link, word start) {
 static int is_svm(word address) {
     lock(&busy);
     struct span *span = allocations;
-    while (span && address - span->start >= span->size) span = span->next;
+    while (span && address - span->area.base >= span->area.width) span = span->next;
     unlock(&busy);
     return span != NULL;
 }
 
-static struct area bytes_at(word start, word size) { return (struct area){start, 0, size, 1, 1, size, size}; }
+static struct area bytes_at(word start, word size) { return (struct area){start, 0, size, 1, 1, size, size, 0}; }
 
 static word ask_number(const struct call *call, int slot, word object, word name, size_t size) {
     word answer = 0;
@@ -82,7 +84,7 @@ static word ask_number(const struct call *call, int slot, word object, word name
 
 static struct area area_of(const struct call *call, word image, const word *region, word row_pitch,
                            word slice_pitch) {
-    struct area area = {field(call, POINTER), 0, region[0], region[1], region[2], row_pitch, slice_pitch};
+    struct area area = {field(call, POINTER), 0, region[0], region[1], region[2], row_pitch, slice_pitch, 0};
     if (image) {
         area.width *= ask_number(call, GET_IMAGE_INFO, image, ELEMENT_SIZE, 8);
         if (slice_pitch && ask_number(call, GET_MEM_INFO, image, MEM_TYPE, 4) == IMAGE_1D_ARRAY)
@@ -99,6 +101,17 @@ static struct area transferred(const struct call *call) {
     const word *region = AT(field(call, REGION));
     if (!region) return bytes_at(field(call, POINTER), field(call, BYTES));
     return area_of(call, field(call, IMAGE), region, field(call, ROW_PITCH), field(call, SLICE_PITCH));
+}
+
+static struct area mapped(const struct call *call) {
+    const word *region = AT(field(call, REGION));
+    const word *row_pitch = AT(field(call, ROW_PITCH)), *slice_pitch = AT(field(call, SLICE_PITCH));
+    if (!region) return bytes_at(call->function->returns_code ? field(call, POINTER) : call->result, field(call, BYTES));
+    struct area area =
+        area_of(call, field(call, IMAGE), region, row_pitch ? *row_pitch : 0, slice_pitch ? *slice_pitch : 0);
+    area.base = call->result;
+    area.is_packed = 1;
+    return area;
 }
 
 static struct area initial_pixels(const struct call *call) {
@@ -121,15 +134,15 @@ static word keep_area(struct area area) {
     double extent = (double)area.offset + (double)area.width + ((double)area.rows - 1) * (double)area.row_pitch +
                     ((double)area.slices - 1) * (double)area.slice_pitch;
     if (!area.width || !area.rows || !area.slices || extent > 0x1p32) return NOT_KEPT;
-    size_t size = (size_t)extent;
-    if (size == area.width * area.rows * area.slices && !area.offset) return keep(AT(area.base), size);
-    char *copy = is_readable(AT(area.base + area.offset), size - area.offset) ? calloc(size, 1) : NULL;
+    size_t size = (size_t)extent, packed = area.width * area.rows * area.slices, kept = area.is_packed ? packed : size;
+    if (size == packed && !area.offset) return keep(AT(area.base), size);
+    char *copy = is_readable(AT(area.base + area.offset), size - area.offset) ? calloc(kept, 1) : NULL;
     if (!copy) return NOT_KEPT;
     for (word row = 0; row < area.rows * area.slices; row++) {
         word at = area.offset + row % area.rows * area.row_pitch + row / area.rows * area.slice_pitch;
-        memcpy(copy + at, AT(area.base + at), area.width);
+        memcpy(copy + (area.is_packed ? row * area.width : at), AT(area.base + at), area.width);
     }
-    word position = keep(copy, size);
+    word position = keep(copy, kept);
     free(copy);
     return position;
 }
@@ -230,7 +243,7 @@ void keep_sent(struct call *call) {
     if (role == UNMAPS) {
         struct span mapping = take_span(&mappings, field(call, POINTER));
         if (reads) each_read(abandon_if_its_record, WORD(mapping.record));
-        if (mapping.flags & (MAP_WRITE | MAP_INVALIDATE)) call->payload = keep(AT(mapping.start), mapping.size);
+        if (mapping.flags & (MAP_WRITE | MAP_INVALIDATE)) call->payload = keep_area(mapping.area);
     }
     if (role == FREES_SVM && !call->function->fields[EVENT]) take_span(&allocations, call->arguments[1]);
     else if (role == FREES_SVM && call->arguments[2])
@@ -242,12 +255,12 @@ void keep_sent(struct call *call) {
 /* After a call that succeeded. */
 void keep_received(struct call *call) {
     enum role role = call->function->role;
-    if (role == ALLOCATES_SVM) add_span(&allocations, (struct span){.start = call->result, .size = field(call, BYTES)});
+    if (role == ALLOCATES_SVM) add_span(&allocations, (struct span){.area = bytes_at(call->result, field(call, BYTES))});
     if (role == CREATES_IMAGE && field(call, POINTER)) call->record->payload = keep_area(initial_pixels(call));
     if (role == MAPS) {
-        word start = call->function->returns_code ? field(call, POINTER) : call->result;
-        add_span(&mappings, (struct span){NULL, start, field(call, BYTES), field(call, FLAGS), call->record});
-        if (receives(call)) receive(call, bytes_at(start, field(call, BYTES)));
+        struct area area = mapped(call);
+        add_span(&mappings, (struct span){NULL, area, field(call, FLAGS), call->record});
+        if (receives(call)) receive(call, area);
     } else if (receives(call)) {
         receive(call, transferred(call));
     }
