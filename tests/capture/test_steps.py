@@ -159,9 +159,20 @@ def test_spirv_is_kept(capture, scenes, use_driver, tmp_path):
 def test_errors_that_the_application_survives_are_accepted(capture, scenes):
     captured = capture(scenes, "errors")
     accepted = [step["returns"] for step in all_steps(captured.steps) if "returns" in step]
-    assert accepted == ["CL_INVALID_KERNEL_NAME", "CL_INVALID_ARG_INDEX"]
+    assert (accepted[0][:2], *accepted[1:]) == (
+        ["CL_INVALID_KERNEL_NAME", "CL_SUCCESS"],
+        "CL_INVALID_ARG_INDEX",
+    )
     assert "left out: clEnqueueWriteBuffer" in captured.caveats  # 2 GiB from an array of 256 bytes
     assert captured.survival.startswith(PASSED)
+
+
+def test_a_feature_that_was_tried_and_refused_is_no_bug_on_other_drivers(capture, scenes, replay_on):
+    captured = capture(scenes, "probes", verify=False)
+    assert "clCreateImage (CL_INVALID_OPERATION)" in captured.caveats
+    for driver in ("intel", "rusticl", "oclgrind", "pocl-7.1"):
+        result = replay_on(driver, captured.folder, device={})
+        assert result["verdict"] == "passed", result["failure"]
 
 
 @pytest.mark.parametrize("is_absolute", [False, True])

@@ -10,19 +10,11 @@ from clrepro.capture.analysis.accesses import accesses, map_flags, mapping_of
 from clrepro.capture.analysis.history import LOSS
 from clrepro.capture.analysis.making import access
 from clrepro.capture.analysis.ranges import Ranges
+from clrepro.capture.analysis.refusals import other_answers
 from clrepro.capture.analysis.things import Access, Act, Mapping, Memory, Thing, Trust
 from clrepro.capture.caveats import Caveats
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import LAUNCHES
-
-# Errors that a sound driver with other limits need not give. Such a call may do its work there.
-DEVICE_ERRORS = frozenset(
-    VALUES[f"CL_{name}"]
-    for name in """OUT_OF_RESOURCES OUT_OF_HOST_MEMORY MEM_OBJECT_ALLOCATION_FAILURE INVALID_BUFFER_SIZE
-    INVALID_WORK_GROUP_SIZE INVALID_WORK_ITEM_SIZE INVALID_IMAGE_SIZE IMAGE_FORMAT_NOT_SUPPORTED MAP_FAILURE
-    MISALIGNED_SUB_BUFFER_OFFSET INVALID_QUEUE_PROPERTIES DEVICE_NOT_FOUND DEVICE_NOT_AVAILABLE INVALID_BINARY
-    DEVICE_PARTITION_FAILED BUILD_PROGRAM_FAILURE COMPILE_PROGRAM_FAILURE LINK_PROGRAM_FAILURE""".split()  # noqa: SIM905
-) | {-(2**31)}
 
 
 class _Contents:
@@ -33,14 +25,15 @@ class _Contents:
         self._steady: set[tuple[object, ...]] = set()  # launches that would change nothing in the above
 
     def follow(self, act: Act) -> None:
-        if act.name in LAUNCHES and (not act.code or act.code in DEVICE_ERRORS):
+        may_work = not act.code or other_answers(act.name, act.code)
+        if act.name in LAUNCHES and may_work:
             self._launch(act)
         elif act.name == LOSS:
             for memory in self._trust:
                 self._set(access(memory, writes=True), Trust.LOST)
         elif isinstance(act.result, Memory) and not act.code:
             self._create(act.result, act)
-        elif act.name.startswith("clEnqueue") and (not act.code or act.code in DEVICE_ERRORS):
+        elif act.name.startswith("clEnqueue") and may_work:
             self._transfer(act)
 
     def _of(self, part: Access) -> Trust:

@@ -5,8 +5,8 @@ from collections import Counter
 from clrepro import limits
 from clrepro.capture.analysis.accesses import mapping_of
 from clrepro.capture.analysis.kernel_arguments import SET
+from clrepro.capture.analysis.refusals import other_answers
 from clrepro.capture.analysis.things import Act, Mapping, Memory, Place, Thing, marker_for
-from clrepro.capture.analysis.trust import DEVICE_ERRORS
 from clrepro.capture.writing.calls import as_calls
 from clrepro.capture.writing.declarations import creation
 from clrepro.capture.writing.script import SECTIONS, Script, Unnamed
@@ -87,7 +87,7 @@ def _write_as_it_is(script: Script, act: Act) -> None:
 
 
 def _accept(script: Script, act: Act, step: Document) -> None:
-    accepted = [act.code, *act.also_accepts, *([0] if act.code in DEVICE_ERRORS else [])]
+    accepted = [act.code, *act.also_accepts, *other_answers(act.name, act.code)]
     spelled = [error_name(code) if error_name(code) in ERRORS else code for code in accepted]
     step["returns"] = spelled if len(spelled) > 1 else spelled[0]
     if act.code:

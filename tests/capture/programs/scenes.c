@@ -339,6 +339,21 @@ static void errors(void) {
     plain();
 }
 
+/* Tries what drivers refuse in different ways, or not at all. */
+static void probes(void) {
+    cl_image_format format = {CL_INTENSITY, CL_FLOAT};
+    cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, 4, 4};
+    clCreateImage(context, CL_MEM_READ_ONLY, &format, &shape, NULL, NULL);
+    const char *text = "#ifdef cl_intel_subgroups\nkernel void fast(void) {}\n#endif\nkernel void plain(void) {}";
+    const char *options[] = {"-no-such-option", "-auto-prefetch-level=0", ""};
+    for (int at = 0; at < 3; at++) {
+        cl_program tried = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+        clBuildProgram(tried, 0, NULL, options[at], NULL, NULL);
+        clCreateKernel(tried, "fast", NULL);
+    }
+    plain();
+}
+
 static void includes(void) {
     const char *text = "#include <outer.h>\n#include \"near.h\"\n"
                        "kernel void mark(global int *out) { out[get_global_id(0)] = INNER + NEAR; }\n";
@@ -372,7 +387,7 @@ int main(int count, char **words) {
         SCENE(addresses) SCENE(thirds) SCENE(maps) SCENE(shapes) SCENE(svm) SCENE(threads) SCENE(crowd)
         SCENE(gated) SCENE(hang) SCENE(crash) SCENE(endless) SCENE(killed) SCENE(race) SCENE(errors)
         SCENE(includes) SCENE(binary) SCENE(extension) SCENE(one_argument) SCENE(unordered)
-        SCENE(broken_build) SCENE(module) SCENE(mapped_image) SCENE(all_kernels)};
+        SCENE(broken_build) SCENE(module) SCENE(mapped_image) SCENE(all_kernels) SCENE(probes)};
     argument = count > 2 ? words[2] : "";
     if (strcmp(argument, "forked") == 0 && fork()) return wait(NULL) < 0;
     for (int i = 0; i < N; i++) ramp[i] = i;
