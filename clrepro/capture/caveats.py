@@ -32,8 +32,9 @@ _TEXTS = {
     "printf": "What kernels print is not checked; put it under `expected.stdout`.",
     "gate": "The hang waits for a user event that nothing signals, so a sound driver hangs too.",
     "outside": "The application crashed outside any OpenCL call, so the fault may be its own.",
-    "race": "The application's commands race with each other, so reads of these are checked only in the "
-    "variant `as-captured`: {}.",
+    "order": "These kernels use what an atomic function returns, so their results may come in any order: {}.",
+    "race": "The application's commands or work-items race with each other, so reads of these are checked "
+    "only in the variant `as-captured`: {}.",
     "unsteady": "Reads of these may hold uninitialised or changing values, so they are checked in part, or "
     "only in the variant `as-captured`: {}.",
     "unchecked": "Reads of these are not checked, because nothing defined their values, nothing waited for "

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from clrepro.data.types import TYPES, ElementType
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\\\r?\n", re.DOTALL)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\\\r?\n", re.DOTALL)
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
 _ALIAS = re.compile(
     r"\btypedef\s+([\w ]{1,60}?)\s+(\w+)\s*;|#[ \t]*define[ \t]+(\w+)[ \t]+([\w \t]{1,60})\r?$", re.M
@@ -30,7 +30,7 @@ class KernelParameter:
 
 @lru_cache(maxsize=4)
 def _prepared(source: bytes) -> tuple[str, dict[str, set[str]]]:
-    text = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", source.decode(errors="replace")))
+    text = _ATTRIBUTE.sub(" ", COMMENT.sub(" ", source.decode(errors="replace")))
     aliases: dict[str, set[str]] = {}
     for meaning, name, macro, expansion in _ALIAS.findall(text):
         aliases.setdefault(name or macro, set()).add((meaning or expansion).strip())

@@ -6,11 +6,11 @@ from itertools import count
 from clrepro.data.values import Data, File, Raw
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import LAUNCHES, Function, function
-from clrepro.plan import ops
+from clrepro.plan import effects, ops
 from clrepro.plan.constants import known_value
 from clrepro.plan.ops import Array, Call, Constant, Out, Plan, Step, Struct, Text, Value, Variable
 from clrepro.plan.signatures import kernel_parameters
-from clrepro.reduce import memory, sources
+from clrepro.reduce import memory
 from clrepro.reduce.flow import Flow, Tag
 from clrepro.reduce.memory import Access, Allocation, Loops, Span
 from clrepro.reduce.ordering import Command, Order
@@ -317,10 +317,10 @@ class _Tracer:
                     yield Access(thing.span, True, not (is_const or thing.is_read_only))
         if "indirect" in kernel.arguments:
             yield from (Access(span, True, True) for span in self.svm)
-        if sources.may_keep_state(program.source, program.options):
+        if effects.may_keep_state(program.source, program.options):
             program.state = program.state or Span(Allocation("program variables"))
             yield Access(program.state, True, True)
-        if self.setting.checks_stdout and sources.may_print(program.source, kernel.function):
+        if self.setting.checks_stdout and effects.may_print(program.source, kernel.function):
             yield Access(self.stdout, True, True)
 
     def mapping(self, call: Call, used: _Arguments, tag: Tag, made: Thing | None) -> list[Access]:

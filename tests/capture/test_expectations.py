@@ -75,3 +75,10 @@ def test_a_capture_on_a_sound_driver_finds_a_faulty_one_and_bless_serves_the_oth
     bless(faulty.spec, faulty.folder, Options(drivers=(need_driver("pocl-6.0").argument,), **QUICK))
     assert faulty.expected == [[7, 6, 5, 4, 3, 2, 1, 0]]
     assert faulty.replay()["verdict"] == "reproduced"
+
+
+def test_a_list_in_the_order_of_an_atomic_counter_decides_no_verdict(capture, scenes):
+    captured = capture(scenes, "appends")
+    assert captured.expected == [[64, *[0] * 63]]  # a mere count is the same in any order
+    assert "may come in any order: append." in captured.caveats
+    assert len(captured.document["variants"]["as-captured"]["steps"]) == 1

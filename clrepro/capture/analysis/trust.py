@@ -11,10 +11,11 @@ from clrepro.capture.analysis.history import LOSS
 from clrepro.capture.analysis.making import access
 from clrepro.capture.analysis.ranges import Ranges
 from clrepro.capture.analysis.refusals import other_answers
-from clrepro.capture.analysis.things import Access, Act, Mapping, Memory, Thing, Trust
+from clrepro.capture.analysis.things import Access, Act, Kernel, Mapping, Memory, Thing, Trust
 from clrepro.capture.caveats import Caveats
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import LAUNCHES
+from clrepro.plan.effects import depends_on_order
 
 
 class _Contents:
@@ -67,11 +68,15 @@ class _Contents:
             is_lost |= argument.is_lost
             if argument.access:
                 parts.append(argument.access)
-        key = *parts, act.values.get("global_work_size"), act.is_racy or act.code, is_lost
+        kernel, sizes = act.values["kernel"], act.values.get("global_work_size")
+        key = *parts, kernel, sizes, act.is_racy or act.code, is_lost
         if key in self._steady:
             return
         given = Trust.RACY if act.is_racy or act.code else Trust.SURE
-        items = math.prod(act.values.get("global_work_size") or [1])
+        items, program = math.prod(sizes or [1]), kernel.program if isinstance(kernel, Kernel) else None
+        if items > 1 and program and depends_on_order(program.text, kernel.function):
+            given = Trust.RACY
+            self._caveats.add("order", kernel.function)
         for part in parts:
             trust = self._of(part)
             if trust is Trust.UNWRITTEN:
@@ -79,7 +84,7 @@ class _Contents:
             given = max(given, trust)
         if is_lost or given is Trust.LOST:
             given, act.omitted = Trust.LOST, True
-            self._caveats.add("lost", getattr(act.values["kernel"], "function", "") or "a kernel")
+            self._caveats.add("lost", getattr(kernel, "function", "") or "a kernel")
         else:
             self._steady.add(key)
         for part in parts:

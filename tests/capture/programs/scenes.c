@@ -354,6 +354,17 @@ static void probes(void) {
     plain();
 }
 
+static void appends(void) {
+    const char *text = "kernel void tally(global int *n) { atomic_inc(n); }\n"
+                       "kernel void append(global int *list) { list[atomic_inc(list) + 1] = get_global_id(0); }";
+    program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    launch(queue, kernel_on("tally", sum), N, NULL, NULL);
+    read_from(sum, CL_TRUE, got, NULL);
+    launch(queue, kernel_on("append", terms), N - 1, NULL, NULL);
+    read_from(terms, CL_TRUE, got, NULL);
+}
+
 static void includes(void) {
     const char *text = "#include <outer.h>\n#include \"near.h\"\n"
                        "kernel void mark(global int *out) { out[get_global_id(0)] = INNER + NEAR; }\n";
@@ -387,7 +398,8 @@ int main(int count, char **words) {
         SCENE(addresses) SCENE(thirds) SCENE(maps) SCENE(shapes) SCENE(svm) SCENE(threads) SCENE(crowd)
         SCENE(gated) SCENE(hang) SCENE(crash) SCENE(endless) SCENE(killed) SCENE(race) SCENE(errors)
         SCENE(includes) SCENE(binary) SCENE(extension) SCENE(one_argument) SCENE(unordered)
-        SCENE(broken_build) SCENE(module) SCENE(mapped_image) SCENE(all_kernels) SCENE(probes)};
+        SCENE(broken_build) SCENE(module) SCENE(mapped_image) SCENE(all_kernels) SCENE(probes)
+        SCENE(appends)};
     argument = count > 2 ? words[2] : "";
     if (strcmp(argument, "forked") == 0 && fork()) return wait(NULL) < 0;
     for (int i = 0; i < N; i++) ramp[i] = i;

@@ -1,17 +1,24 @@
-"""What a program's text says about effects that no argument shows. Without text, all are assumed."""
+"""What a program's text says about effects that no argument shows. With None for text, all are assumed."""
 
 import re
 from functools import lru_cache
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\\\r?\n", re.DOTALL)
+from clrepro.plan.signatures import COMMENT
+
 _STRING = re.compile(r'"(?:\\.|[^"\\\n])*"')
 _KERNEL = re.compile(r"kernel\b.*\bvoid\s+(\w+)\s*\(", re.DOTALL)
+_MACRO = re.compile(r"#[ \t]*define[ \t]+(\w+)(.*)")
+# Counting atomics whose value is used. Compare-and-swap is left out: it mostly stands in for a float sum.
+_TICKET = re.compile(
+    r"(?:[-=\[(,?+*/%<>&|]|\breturn)\s*(?:\([\w ]{1,30}\)\s*)?"
+    r"atom(?:ic)?_(?:inc|dec|(?:fetch_)?(?:add|sub)|xchg|exchange)(?:_explicit)?\s*\("
+)
 
 
 @lru_cache(maxsize=16)
 def _outline(source: bytes) -> list[tuple[str, str]]:
     """Each stretch of text outside braces, with the braced text that follows it."""
-    text = _STRING.sub('""', _COMMENT.sub(" ", source.decode(errors="replace")))
+    text = _STRING.sub('""', COMMENT.sub(" ", source.decode(errors="replace")))
     parts, depth, start, opened = [], 0, 0, 0
     for brace in re.finditer("[{}]", text):
         if depth == 0:
@@ -33,6 +40,34 @@ def may_print(source: bytes | None, kernel: str) -> bool:
         is_apart = owner and owner[1] != kernel and source.count(owner[1].encode()) == 1
         if "printf" in head or ("printf" in body and not is_apart):
             return True
+    return False
+
+
+@lru_cache(maxsize=16)
+def _definitions(source: bytes) -> dict[str, list[str]]:
+    """The text behind the name of each function and macro."""
+    found: dict[str, list[str]] = {}
+    for head, body in _outline(source):
+        for name, text in _MACRO.findall(head):
+            found.setdefault(name, []).append(text)
+        for name in re.findall(r"\b(\w+)\s*\(", _MACRO.sub("", head).rpartition(";")[2]):
+            found.setdefault(name, []).append(body)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def depends_on_order(source: bytes, kernel: str) -> bool:
+    """Whether its work-items draw numbers from an atomic counter, as they do to append to a list."""
+    if b"atom" not in source:
+        return False
+    definitions, reached, waiting = _definitions(source), {kernel}, [kernel]
+    while waiting:
+        for text in definitions.get(waiting.pop(), ()):
+            if _TICKET.search(text):
+                return True
+            named = (set(re.findall(r"\w+", text)) & definitions.keys()) - reached
+            reached |= named
+            waiting += named
     return False
 
 
