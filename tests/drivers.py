@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,3 +70,11 @@ def need_driver(name):
 def need_program(name):
     need(shutil.which(name), name)
     return shutil.which(name)
+
+
+def need_linker():
+    """A C compiler that finds -lOpenCL."""
+    compiler = need_program("cc")
+    found = subprocess.check_output([compiler, "-print-file-name=libOpenCL.so"], text=True)
+    need(Path(found.strip()).is_absolute(), "the ocl-icd-opencl-dev package")
+    return compiler

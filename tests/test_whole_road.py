@@ -6,14 +6,14 @@ import subprocess
 from clrepro.bundle.opening import opened
 from clrepro.machine.drivers import driver_library
 from clrepro.plan.lower import all_steps
-from tests.drivers import BUNDLES, ROOT, need_driver, need_program
+from tests.drivers import BUNDLES, ROOT, need_driver, need_linker
 
 
 def test_capture_reduce_pack_and_report(clrepro, tmp_path):
     faulty, sound = need_driver("pocl-3.1"), need_driver("oclgrind")
     only_pocl = {"OCL_ICD_VENDORS": driver_library(faulty.argument)}
     source = ROOT / "tests/reduce/busy_application.c"
-    subprocess.run([need_program("cc"), source, "-o", tmp_path / "application", "-lOpenCL"], check=True)
+    subprocess.run([need_linker(), source, "-o", tmp_path / "application", "-lOpenCL"], check=True)
 
     def run(*arguments):
         done = clrepro(*arguments, env=only_pocl, cwd=tmp_path)

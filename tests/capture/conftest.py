@@ -12,7 +12,7 @@ from clrepro.machine.drivers import driver_library
 from clrepro.plan.check import check
 from clrepro.plan.lower import all_steps
 from clrepro.spec.draft import draft_at
-from tests.drivers import need, need_driver, need_program
+from tests.drivers import need, need_driver, need_linker
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -23,7 +23,7 @@ def compiled(tmp_path_factory):
         need(Path("/usr/include", header).exists(), header)
         output = tmp_path_factory.mktemp("applications") / name
         command = [
-            need_program("cc"),
+            need_linker(),
             PROGRAMS / f"{name}.c",
             "-o",
             output,

@@ -13,7 +13,7 @@ from clrepro.export.program import translate
 from clrepro.export.returned import judged_in_full
 from clrepro.run.judge import VERDICTS
 from tests.doubles import tracing
-from tests.drivers import need_program
+from tests.drivers import need_linker
 
 BUILD = ("-std=c99", "-Wall", "-Werror", "repro.c", "-lOpenCL", "-lm")
 # What must not depend on who made the calls.
@@ -60,7 +60,7 @@ class Exported:
 def export(spec, folder):
     with opened(spec) as bundle:
         write_folder(translate(bundle.spec), folder)
-    subprocess.run([need_program("cc"), *BUILD], cwd=folder, check=True)
+    subprocess.run([need_linker(), *BUILD], cwd=folder, check=True)
     return Exported(spec, folder)
 
 

@@ -83,7 +83,7 @@ def test_hostile_text_stays_text(write_spec, replay_on, tmp_path):
 
 def test_the_declarations_agree_with_the_real_headers(tmp_path):
     """Declared after CL/cl.h, a function with another type is an error."""
-    need(Path("/usr/include/CL/cl.h").exists(), "the OpenCL headers")
+    need(Path("/usr/include/CL/cl.h").exists(), "the opencl-headers package")
     prototypes = re.findall(r"(?ms)^REPRO_API\(.*?;", header())
     assert len(prototypes) == len(function_names())
     kept = [line for line in prototypes if not re.search("pfn_|user_func|clSetCommandQueueProperty", line)]
