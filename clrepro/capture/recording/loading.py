@@ -35,7 +35,8 @@ class Loading:
 def build_layer(target: Target | None = None) -> Path:
     """One library, which is both a layer and a stand-in for the loader."""
     generated = _generated("wrappers.c", wrappers_source())
-    name, flags = "OpenCL.dll", ["-std=gnu11", f"-I{_SOURCES}"]
+    # Stripped, as exported programs are: ziglang takes minutes to build its C library for each such choice.
+    name, flags = "OpenCL.dll", ["-std=gnu11", "-s", f"-I{_SOURCES}"]
     if (target or sys.platform) == "linux":
         versions = _generated("versions.map", version_script())
         # Never unloaded, as a driver may hold its callback. Bound to its own functions, not a loader's.
