@@ -30,7 +30,8 @@ def capture_on_windows(wine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("windows")
     shutil.copytree("/usr/include/CL", folder / "CL")
     source, program = Path(__file__).with_name("programs") / "portable.c", folder / "portable.exe"
-    compile_c([source], program, target="windows", flags=[f"-I{folder}", str(WINDOWS / "intel/OpenCL.dll")])
+    flags = ["-s", f"-I{folder}", str(WINDOWS / "intel/OpenCL.dll")]  # stripped, to share ziglang's C library
+    compile_c([source], program, target="windows", flags=flags)
     layer = build_layer("windows")
 
     def capture(output, scene):
