@@ -42,6 +42,7 @@ Drivers = Annotated[
 Driver = Annotated[
     str | None, typer.Option("--driver", metavar="PATH", help="An .icd file, a driver library or `embedded`.")
 ]
+Timeout = Annotated[float | None, typer.Option(metavar="S", help="Seconds that any one call may take.")]
 AllowEnv = Annotated[
     list[str] | None,
     typer.Option("--allow-env", metavar="NAME", help="Let the spec set this variable too. Repeatable."),

@@ -40,9 +40,7 @@ def command(
     attempts: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Replace the spec's attempts, for a flaky bug.")
     ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds that any one call may take.")
-    ] = None,
+    timeout: common.Timeout = None,
     allow_source: common.AllowSource = False,
     allow_env: common.AllowEnv = None,
 ) -> None:

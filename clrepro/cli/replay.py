@@ -36,9 +36,7 @@ def command(
     attempts: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Replace the spec's attempts.")
     ] = None,
-    timeout: Annotated[
-        float | None, typer.Option(metavar="S", help="Seconds that any one call may take.")
-    ] = None,
+    timeout: common.Timeout = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
     ] = False,

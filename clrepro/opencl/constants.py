@@ -32,3 +32,13 @@ _ERROR_NAMES = {code: name for name, code in ERRORS.items()}
 def error_name(code: int) -> str:
     """A vendor's own code, such as NVIDIA's -9999, stays a number."""
     return _ERROR_NAMES.get(code, str(code))
+
+
+def spelled_error(code: int) -> str | int:
+    """As a spec holds it, where a vendor's own code is a number and not text."""
+    return _ERROR_NAMES.get(code, code)
+
+
+def constant_name(ctype: str, value: int) -> str:
+    """Empty if that type has no such constant."""
+    return next((name for name in GROUPS.get(ctype, ()) if VALUES[name] == value), "")

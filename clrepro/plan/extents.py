@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from clrepro.data.types import TYPES, ElementType
-from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.constants import VALUES, constant_name
 from clrepro.opencl.functions import Parameter
 from clrepro.opencl.images import pixel_layout
 from clrepro.opencl.types import STRUCTS
@@ -12,6 +12,7 @@ from clrepro.plan.lowering import Image, Lowering, Object
 from clrepro.plan.ops import Array, Out, Rows, Scalar, Struct, Value, Variable
 
 Arguments = Mapping[str, Value]
+REGION_SIZE = 16  # of a cl_buffer_region
 
 
 def _numbers(value: Value) -> list[int]:
@@ -35,20 +36,16 @@ def created_image(arguments: Arguments) -> tuple[ElementType, Image] | None:
     if not isinstance(arguments.get("image_format"), Struct):
         return None
     codes = zip(("cl_channel_order", "cl_channel_type"), _numbers(arguments["image_format"]), strict=True)
-    layout = pixel_layout(*(_name_in(group, code) for group, code in codes))
+    layout = pixel_layout(*(constant_name(group, code) for group, code in codes))
     if layout is None:
         return None
     shape = _shape(arguments)
-    kind = _name_in("cl_mem_object_type", shape["image_type"])
+    kind = constant_name("cl_mem_object_type", shape["image_type"])
     dimensions = 3 if "3D" in kind else 2 if "2D" in kind else 1
     sizes = [shape["image_width"], shape["image_height"], shape["image_depth"]][:dimensions]
     sizes += [shape["image_array_size"]] if "ARRAY" in kind else []
     width, height, depth = (*sizes, 1, 1)[:3]
     return TYPES[layout[0]], Image((width, height, depth), layout[1], kind.endswith("1D_ARRAY"))
-
-
-def _name_in(group: str, value: int) -> str:
-    return next((name for name in GROUPS[group] if VALUES[name] == value), "")
 
 
 def uncounted(state: Lowering, parameter: Parameter, arguments: Arguments) -> int:
@@ -59,7 +56,7 @@ def uncounted(state: Lowering, parameter: Parameter, arguments: Arguments) -> in
         held = _image_used(state, arguments)
         return 16 if held and held.image and held.image.channels > 1 else 4
     if parameter.name == "buffer_create_info":
-        return 16
+        return REGION_SIZE
     return int(parameter.element != "void" and parameter.element != "char" and parameter.length is None)
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 
 from clrepro.data.types import ElementType
 from clrepro.data.values import Data, Tolerance
+from clrepro.opencl.functions import function
 
 POISON = 0xCD  # fills memory that the driver is to write, so that a read which does nothing cannot pass
 SUCCESS = (0,)
@@ -227,6 +228,10 @@ class Plan:
     needs: frozenset[str] = frozenset()  # `Device.abilities` without which a failure would say nothing
     binaries: tuple[tuple[str, str], ...] = ()  # each program that is loaded from a binary, and the file
     from_source: tuple[str, ...] = ()  # programs whose source stands in for a binary
+
+
+def arguments_of(call: Call) -> dict[str, Value]:
+    return dict(zip((each.name for each in function(call.function).parameters), call.args, strict=True))
 
 
 def walk(steps: Iterable[Step]) -> Iterator[tuple[Step, Op]]:

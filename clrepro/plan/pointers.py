@@ -13,6 +13,7 @@ from clrepro.plan.answers import answer, find_handle
 from clrepro.plan.arguments import read_value
 from clrepro.plan.constants import known_value, read_number, size_of
 from clrepro.plan.data import check, need_count, read_data, read_expectation
+from clrepro.plan.extents import REGION_SIZE
 from clrepro.plan.lowering import ADDRESS, Lowering, Object, noun
 from clrepro.plan.ops import Array, Constant, Op, Out, Scalar, Store, Struct, Text, Value, Variable
 from clrepro.plan.programs import text_of
@@ -20,7 +21,6 @@ from clrepro.spec.fitting import Broken, fit
 from clrepro.spec.problems import Document, Mistake, Where, listed, shown
 
 _MEMORY_KEYS = {"type", "count", "data", "expect", "tolerance"}
-_REGION_SIZE = 16
 _TAKE_ADDRESSES = ("CL_PROGRAM_BINARIES", "CL_KERNEL_EXEC_INFO_SVM_PTRS")
 
 
@@ -133,7 +133,7 @@ def _pointers(
 
 def _untyped(state: Lowering, parameter: Parameter, given: Any, use: Use, at: Where) -> Pointer:
     if parameter.name == "buffer_create_info":
-        return Pointer(_struct(state, "cl_buffer_region", given, at).value, _REGION_SIZE)
+        return Pointer(_struct(state, "cl_buffer_region", given, at).value, REGION_SIZE)
     if isinstance(given, list):
         if not all(item is None or isinstance(item, str | dict) for item in given):
             raise Mistake("values need their type, as in {type: uint, data: [1, 2]}", *at)

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from clrepro.opencl.functions import function
 from clrepro.plan.constants import known_value
-from clrepro.plan.ops import Array, Call, Check, Out, Step, Variable, walk
+from clrepro.plan.ops import Array, Call, Check, Out, Step, Variable, arguments_of, walk
 
 # For each queue, the number of the last command known to be done by some point. On an out-of-order queue
 # each command is a queue of its own.
@@ -23,9 +22,7 @@ class Timeline:
         self.before_last: Done = {}  # all that the last command waits for, and itself
 
     def note(self, call: Call, number: int) -> None:
-        arguments = dict(
-            zip((each.name for each in function(call.function).parameters), call.args, strict=True)
-        )
+        arguments = arguments_of(call)
         waits = arguments.get("event_wait_list") or arguments.get("event_list")
         awaited: Done = {}
         for event in waits.items if isinstance(waits, Array) else ():

@@ -49,9 +49,9 @@ class Order:
         """Gives the command that the call enqueues. `settle` follows, once its accesses are noted."""
         self.number += 1
         # The timeline is told later that the host has waited: the command's own races come first.
-        self._host, self.timeline.host = self.timeline.host, {}
+        host, self.timeline.host = self.timeline.host, {}
         self.timeline.note(call, self.number)
-        self._waited, self.timeline.host = self.timeline.host, self._host
+        self._waited, self.timeline.host = self.timeline.host, host
         queue = arguments.get("command_queue")
         if call.function == "clCreateUserEvent" and call.result:
             self.gates[call.result] = gate = Gate(tag)

@@ -1,6 +1,5 @@
 """Holds the best spec so far, and decides whether a candidate may take its place."""
 
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
@@ -43,7 +42,6 @@ class Reduction:
     patience: float | None = None  # with the sound driver, once kernels meet new values
     oclgrind: Oclgrind | None = None
     improved: Callable[[Candidate], None] = lambda _: None
-    rejections: Counter[str] = field(default_factory=Counter)
     _tried: dict[str, str] = field(default_factory=dict)  # why each was rejected, by its bundle id
 
     @property
@@ -60,8 +58,7 @@ class Reduction:
     def offer(self, candidate: Candidate) -> bool:
         try:
             self.best = self.proven(candidate)
-        except Rejected as rejection:
-            self.rejections[str(rejection)] += 1
+        except Rejected:
             return False
         self.improved(self.best)
         return True

@@ -144,8 +144,7 @@ class _Tracer:
         return [self.things[each.name] for each in variables_in(value) if each.name in self.things]
 
     def call(self, call: Call) -> None:
-        called = function(call.function)
-        arguments = dict(zip((each.name for each in called.parameters), call.args, strict=True))
+        called, arguments = function(call.function), ops.arguments_of(call)
         tag = self.actor(call)
         command = self.order.note(call, arguments, tag)
         if call.function.startswith(_TIDYING):

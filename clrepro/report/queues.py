@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from clrepro.plan import ops
 from clrepro.report.blocks import counted, shortened
 from clrepro.report.outline import Entry, Outline
-from clrepro.report.words import arguments_of, names_in
+from clrepro.report.words import names_in
 
 ROW, LANE, BOX_WIDTH, BOX_HEIGHT, MARGIN = 46, 232, 196, 36, 44
 _MOST_ROWS_A_STEP = 16
@@ -81,7 +81,7 @@ def _add_calls(drawn: Picture, entry: Entry, failing: ops.Call | None) -> None:
     for count, call in enumerate(commands):
         if count >= _MOST_ROWS_A_STEP and call is not failing:
             continue
-        given = {name: names_in(value) for name, value in arguments_of(call).items()}
+        given = {name: names_in(value) for name, value in ops.arguments_of(call).items()}
         lane = next(iter(given.get("command_queue", [])), _HOST)
         waits_for = given.get("event_wait_list") or given.get("event_list") or []
         signals = (

@@ -6,7 +6,7 @@ from string import Formatter
 
 from clrepro.data.values import Data, File, Fill, Ramp, Random, Raw
 from clrepro.opencl.constants import error_name
-from clrepro.opencl.functions import LAUNCHES, function
+from clrepro.opencl.functions import LAUNCHES
 from clrepro.plan import ops
 from clrepro.plan.listing import spell
 from clrepro.report.blocks import counted, shortened
@@ -56,12 +56,6 @@ _PHRASES = {
 }
 
 
-def arguments_of(call: ops.Call) -> dict[str, ops.Value]:
-    return {
-        each.name: value for each, value in zip(function(call.function).parameters, call.args, strict=True)
-    }
-
-
 def names_in(value: ops.Value) -> list[str]:
     match value:
         case ops.Variable():
@@ -106,7 +100,7 @@ class Narrator:
                     yield f"expect {expected}"
 
     def _call(self, call: ops.Call, arguments: list[str]) -> str:
-        fields, given = self._fields(call, arguments), arguments_of(call)
+        fields, given = self._fields(call, arguments), ops.arguments_of(call)
         if phrase := _PHRASES.get(call.function):
             text = _filled(phrase, fields)
             if call.function.startswith("clEnqueue"):
@@ -124,7 +118,7 @@ class Narrator:
         return text
 
     def _fields(self, call: ops.Call, arguments: list[str]) -> dict[str, str]:
-        given = arguments_of(call)
+        given = ops.arguments_of(call)
         fields = {name: "" if _is_nothing(value) else self._value(value) for name, value in given.items()}
         for name in ("arg_index", "size", "execution_status"):  # where zero is worth saying
             if name in given:

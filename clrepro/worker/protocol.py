@@ -1,9 +1,9 @@
 """What a worker and its parent share, all of it in one scratch folder.
 
 A first line on stdin names the folder and the driver. The worker lists its devices, waits for a second line,
-and runs the job. It appends its replies to a
-file as JSON lines, since its stdout belongs to the kernels. Before each operation it notes where it is in a
-memory-mapped file, which outlives a crash and costs no system call.
+and runs the job. It appends its replies to a file as JSON lines, since its stdout belongs to the kernels.
+Before each operation it notes where it is in a memory-mapped file, which outlives a crash and costs no
+system call.
 """
 
 from collections.abc import Sequence

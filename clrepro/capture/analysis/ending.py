@@ -10,7 +10,7 @@ from clrepro.capture.analysis.things import Act, wait_for
 from clrepro.capture.analysis.threads import Gates
 from clrepro.capture.caveats import Caveats
 from clrepro.capture.recording.application import Ending
-from clrepro.opencl.constants import ERRORS, error_name
+from clrepro.opencl.constants import spelled_error
 from clrepro.opencl.functions import BUILDS, LAUNCHES
 from clrepro.plan.lower import DEFAULT_TIMEOUT
 from clrepro.spec.problems import Document
@@ -115,7 +115,7 @@ def _fatal_error(acts: list[Act]) -> Document | None:
         act.omitted = True
     del acts[at + 1 :]
     failed.keys = {"id": "fails"}
-    code = error_name(failed.code) if error_name(failed.code) in ERRORS else failed.code
+    code = spelled_error(failed.code)
     return {"symptom": "build-failure" if failed.name in BUILDS else "error", "step": "fails", "error": code}
 
 

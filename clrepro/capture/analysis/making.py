@@ -4,7 +4,7 @@ import math
 
 from clrepro.capture.analysis.things import Access, Act, Kernel, Mapping, Memory, Place, Program, Thing
 from clrepro.data.types import TYPES
-from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.constants import VALUES, constant_name
 from clrepro.opencl.images import pixel_layout
 from clrepro.plan.signatures import kernel_parameters
 
@@ -16,10 +16,6 @@ _EXTENTS = {
     "CL_MEM_OBJECT_IMAGE2D_ARRAY": ("image_width", "image_height", "image_array_size"),
     "CL_MEM_OBJECT_IMAGE3D": ("image_width", "image_height", "image_depth"),
 }
-
-
-def constant_name(ctype: str, value: int) -> str:
-    return next((name for name in GROUPS.get(ctype, ()) if VALUES[name] == value), "")
 
 
 def make(ctype: str, act: Act) -> Thing:
@@ -73,8 +69,9 @@ def _image(act: Act) -> Memory:
     layout = pixel_layout(order, channel)
     scalar, channels = layout or ("uchar", 1)
     made = Memory("cl_mem", act, flags=act.values["flags"], element=TYPES[scalar], extent=extent)
-    made.size, made.is_normalized = math.prod(extent) * channels * TYPES[scalar].size, "NORM_INT" in channel
-    made.pixel = channels * TYPES[scalar].size if layout else 0
+    pixel = channels * TYPES[scalar].size
+    made.size, made.pixel = math.prod(extent) * pixel, pixel if layout else 0
+    made.is_normalized = "NORM_INT" in channel
     if isinstance(shape.get("buffer"), Memory):
         made.within = Place(shape["buffer"], 0)
     return made

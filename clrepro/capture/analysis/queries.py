@@ -7,10 +7,9 @@ takes it as it was asked: it is about an object, its answer has a fixed size, an
 from collections.abc import Iterable
 from functools import cache
 
-from clrepro.capture.analysis.making import constant_name
 from clrepro.capture.analysis.things import Act
 from clrepro.data.types import TYPES
-from clrepro.opencl.constants import ANSWERS, VALUES
+from clrepro.opencl.constants import ANSWERS, VALUES, constant_name
 from clrepro.opencl.functions import function
 from clrepro.opencl.types import STRUCTS, scalar_name
 from clrepro.spec.problems import Document

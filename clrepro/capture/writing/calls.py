@@ -4,14 +4,13 @@ import math
 from typing import Any
 
 from clrepro.capture.analysis.accesses import mapping_of
-from clrepro.capture.analysis.making import constant_name
 from clrepro.capture.analysis.things import Act, Mapping, Memory, Place, Thing
 from clrepro.capture.recording.wrappers import Keeping, keeping
 from clrepro.capture.writing.script import Script, Unnamed
 from clrepro.capture.writing.verbs import mapped_data, mapped_element, mapped_expectation
 from clrepro.data.types import BYTE
 from clrepro.limits import MIB
-from clrepro.opencl.constants import GROUPS
+from clrepro.opencl.constants import GROUPS, constant_name
 from clrepro.opencl.functions import BUILDS, Parameter, function
 from clrepro.opencl.types import BITFIELDS, HANDLES, STRUCTS, scalar_name
 from clrepro.spec.problems import Document

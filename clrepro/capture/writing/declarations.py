@@ -4,10 +4,9 @@ A few calls count as the same because OpenCL defines them so: a source in severa
 for all of a context's one device and for that device, and flags or properties left to their defaults.
 """
 
-from clrepro.capture.analysis.making import constant_name
 from clrepro.capture.analysis.things import Act, Kernel, Memory, Place, Program, Thing
 from clrepro.capture.writing.script import Script
-from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.constants import GROUPS, VALUES, constant_name
 from clrepro.opencl.images import pixel_layout
 from clrepro.spec.problems import Document
 

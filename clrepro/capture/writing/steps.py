@@ -11,7 +11,7 @@ from clrepro.capture.writing.calls import as_calls
 from clrepro.capture.writing.declarations import creation
 from clrepro.capture.writing.script import SECTIONS, Script, Unnamed
 from clrepro.capture.writing.verbs import as_verb
-from clrepro.opencl.constants import ERRORS, error_name
+from clrepro.opencl.constants import spelled_error
 from clrepro.spec.problems import Document
 
 _MOST_STEPS = 4 * limits.STEPS  # before folding
@@ -88,7 +88,7 @@ def _write_as_it_is(script: Script, act: Act) -> None:
 
 def _accept(script: Script, act: Act, step: Document) -> None:
     accepted = [act.code, *act.also_accepts, *other_answers(act.name, act.code)]
-    spelled = [error_name(code) if error_name(code) in ERRORS else code for code in accepted]
+    spelled = list(map(spelled_error, accepted))
     step["returns"] = spelled if len(spelled) > 1 else spelled[0]
     if act.code:
         script.caveats.add("errors", f"{'clSetKernelArg' if act.name == SET else act.name} ({spelled[0]})")

@@ -54,16 +54,16 @@ def verify(state: Lowering, step: Document) -> None:
 
 def _access_directly(state: Lowering, step: Document, key: str) -> None:
     part = range_of(state, step, state.find(step[key], (ADDRESS,), key))
-    address, rows = part.address, part.of.rows
+    rows = part.of.rows
     if rows is None or rows.size == rows.width:
-        return _access(state, step, part.of.name, Mapping(address, part.element, part.count))
+        _access(state, step, part.of.name, Mapping(part.address, part.element, part.count))
+        return
     packed = state.scratch_memory(rows.size, "pixels")
     if key == "verify" or part.size < rows.size:
         state.ops.append(CopyRows(rows, packed, to_image=False))
     _access(state, step, part.of.name, Mapping(Variable(packed.name, part.offset), part.element, part.count))
     if key == "store":
         state.ops.append(CopyRows(rows, packed, to_image=True))
-    return None
 
 
 def _access(state: Lowering, step: Document, subject: str, mapping: Mapping) -> None:

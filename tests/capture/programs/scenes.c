@@ -33,6 +33,11 @@ static cl_kernel kernel_on(const char *name, cl_mem first) {
     return kernel;
 }
 
+static void build_instead(const char *text, const char *options) {
+    program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+    OK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
+}
+
 static void add_on(cl_command_queue on, int bonus, cl_event *after, cl_event *event) {
     PASS(add, 0, sum);
     PASS(add, 1, terms);
@@ -357,8 +362,7 @@ static void probes(void) {
 static void appends(void) {
     const char *text = "kernel void tally(global int *n) { atomic_inc(n); }\n"
                        "kernel void append(global int *list) { list[atomic_inc(list) + 1] = get_global_id(0); }";
-    program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
-    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    build_instead(text, NULL);
     launch(queue, kernel_on("tally", sum), N, NULL, NULL);
     read_from(sum, CL_TRUE, got, NULL);
     launch(queue, kernel_on("append", terms), N - 1, NULL, NULL);
@@ -368,8 +372,7 @@ static void appends(void) {
 static void includes(void) {
     const char *text = "#include <outer.h>\n#include \"near.h\"\n"
                        "kernel void mark(global int *out) { out[get_global_id(0)] = INNER + NEAR; }\n";
-    program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
-    OK(clBuildProgram(program, 0, NULL, argument, NULL, NULL));
+    build_instead(text, argument);
     launch(queue, kernel_on("mark", sum), N, NULL, NULL);
     read_from(sum, CL_TRUE, got, NULL);
 }
