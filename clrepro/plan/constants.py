@@ -9,7 +9,7 @@ from clrepro.errors import suggestion
 from clrepro.opencl.constants import GROUPS, VALUES
 from clrepro.opencl.types import HANDLES, POINTER_SIZE, scalar_name
 from clrepro.plan.lowering import ADDRESS, STEP, Lowering
-from clrepro.plan.ops import Constant, Scalar
+from clrepro.plan.ops import Array, Constant, Scalar, Value
 from clrepro.spec.problems import Mistake, listed, shown
 from clrepro.spec.yaml_text import resolve
 
@@ -46,6 +46,14 @@ def size_of(ctype: str) -> Constant:
 def known_value(scalar: object) -> int | None:
     """The number, unless it is only known at run time."""
     return scalar.value if isinstance(scalar, Constant) else scalar if isinstance(scalar, int) else None
+
+
+def queue_flags(properties: Value) -> int:
+    """From the bit field or the property list that a queue is made with."""
+    if not isinstance(properties, Array):
+        return known_value(properties) or 0
+    numbers = [known_value(item) or 0 for item in properties.items]
+    return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES["CL_QUEUE_PROPERTIES"], 0)
 
 
 def read_number(state: Lowering, given: Any, ctype: str, *at: str | int, is_property: bool = False) -> Scalar:

@@ -7,7 +7,7 @@ from clrepro.data.values import Data, File, Raw
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import LAUNCHES, Function, function
 from clrepro.plan import effects, ops
-from clrepro.plan.constants import known_value
+from clrepro.plan.constants import known_value, queue_flags
 from clrepro.plan.ops import Array, Call, Constant, Out, Plan, Step, Struct, Text, Value, Variable
 from clrepro.plan.signatures import kernel_parameters
 from clrepro.reduce import memory
@@ -250,7 +250,7 @@ class _Tracer:
         kind = self.plan.variables.get(name)
         if kind == "cl_command_queue":  # queues that are alike can stand in for each other
             made.identity = tuple(map(self.described, used.values()))
-            if "OUT_OF_ORDER" in repr(used["properties"]) or (known_value(used["properties"]) or 0) & 1:
+            if queue_flags(used["properties"]) & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]:
                 self.order.out_of_order.add(name)
         elif kind == "cl_kernel" and parts:
             made.program = parts[0].program or parts[0]

@@ -100,6 +100,14 @@ def test_a_finish_that_orders_two_queues_stays(reducing):
     assert refusal(reduction, dropping(reduction, 2)) == "race"
 
 
+@pytest.mark.parametrize("flag", ["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE", 1])
+def test_a_barrier_that_orders_an_out_of_order_queue_stays(reducing, flag):
+    made = f"call: clCreateCommandQueueWithProperties, args: {{properties: [CL_QUEUE_PROPERTIES, {flag}]}}"
+    steps = "{fill_buffer: a, value: 1, queue: loose}", "barrier: loose", "{read: a, queue: loose}"
+    reduction = reducing(f"{{{made}, result: loose}}", *steps)
+    assert refusal(reduction, dropping(reduction, 3)) == "race"
+
+
 def test_merging_queues_into_a_deadlock_is_rejected(reducing):
     steps = "user_event: gate", "{marker: one, after: [gate]}", "{read: b, queue: two}", "signal: gate", READ
     reduction = reducing(*steps)

@@ -9,7 +9,7 @@ from clrepro.errors import suggestion
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Function, Parameter, function
 from clrepro.plan import extents
-from clrepro.plan.constants import known_value
+from clrepro.plan.constants import known_value, queue_flags
 from clrepro.plan.includes import with_headers
 from clrepro.plan.lowering import Lowering, Object
 from clrepro.plan.ops import Array, Constant, Status, Struct, Text, Value, Variable
@@ -196,17 +196,10 @@ def _name_result(
     elif "host_ptr" in pointers and not (made.size or 0) % pointers["host_ptr"].element.size:
         made.element = pointers["host_ptr"].element
     if called.returns == "cl_command_queue":
-        flags = _queue_flags(values["properties"])
+        flags = queue_flags(values["properties"])
         made.out_of_order = bool(flags & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"])
         made.on_device = bool(flags & VALUES["CL_QUEUE_ON_DEVICE"])
     return state.define(made, "result").name
-
-
-def _queue_flags(properties: Value) -> int:
-    if not isinstance(properties, Array):
-        return known_value(properties) or 0
-    numbers = [known_value(item) or 0 for item in properties.items]
-    return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES["CL_QUEUE_PROPERTIES"], 0)
 
 
 def _abilities(called: Function, values: dict[str, Value]) -> Iterator[str]:
@@ -223,7 +216,7 @@ def _abilities(called: Function, values: dict[str, Value]) -> Iterator[str]:
         if flags & VALUES["CL_MEM_SVM_ATOMICS"]:
             yield "svm_atomics"
     elif called.returns == "cl_command_queue":
-        flags = _queue_flags(values["properties"])
+        flags = queue_flags(values["properties"])
         if (
             flags & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"]
             and not flags & VALUES["CL_QUEUE_ON_DEVICE"]
