@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 import typer
@@ -9,7 +10,7 @@ import typer
 from clrepro import limits
 from clrepro.cli import main
 from clrepro.spec.schemas import schema
-from tests.drivers import ROOT
+from tests.drivers import BUNDLES, ROOT, need_driver
 
 PAGES = {path: path.read_text("utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 EXAMPLES = {
@@ -29,6 +30,28 @@ def test_each_example_passes_on_a_sound_driver(name, write_spec, replay_on):
     assert [result["verdict"], *(each["verdict"] for each in result["variants"].values())] == ["passed"] * (
         1 + len(result["variants"])
     ), result
+
+
+def first_example(page, language):
+    return PAGES[ROOT / page].partition(f"```{language}\n")[2].partition("```")[0]
+
+
+def test_the_readmes_spec_shows_its_bug(write_spec, replay_on):
+    kernel = (BUNDLES / "mirror-local/kernel.cl").read_bytes()
+    folder = write_spec(first_example("README.md", "yaml"), {"kernel.cl": kernel})
+    assert [replay_on(name, folder)["verdict"] for name in ("pocl-6.0", "pocl-7.1")] == [
+        "passed",
+        "reproduced",
+    ]
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
+    driver = need_driver("embedded")
+    shutil.copytree(BUNDLES / "struct-arg-size", tmp_path / "bundles/struct-arg-size")
+    monkeypatch.chdir(tmp_path)
+    exec(first_example("docs/replay.md", "python"))
+    replayed, loaded = capsys.readouterr().out.splitlines()
+    assert replayed.startswith(f"reproduced {driver.version}") and loaded.endswith(" 1")
 
 
 def keys(rules):

@@ -42,7 +42,14 @@ def test_pyopencl_arrays(capture):
 
 @pytest.mark.parametrize(
     "name",
-    ["create-context-from-type", "enqueue-copy-buffer-rect", "retain_release-kernel", "get-device-ids"],
+    [
+        "create-context",
+        "create-context-from-type",
+        "enqueue-copy-buffer-rect",
+        "link-program",
+        "retain_release-kernel",
+        "get-device-ids",
+    ],
 )
 def test_piglit(capture, name):
     need((PIGLIT / f"cl-api-{name}").exists(), "piglit")

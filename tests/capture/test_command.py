@@ -20,7 +20,7 @@ def test_capture_pack_and_report(clrepro, scenes, tmp_path, pocl):
     result = clrepro("replay", archive, "--json").result
     pocl.assert_ran(result)
     assert result["verdict"] == "passed"
-    assert "race with each other" in clrepro("report", archive).stdout
+    assert "commands or work-items race with each other" in clrepro("report", archive).stdout
 
 
 def test_ctrl_c_in_an_endless_kernel_gives_a_hang_that_survives(scenes, tmp_path):

@@ -20,9 +20,10 @@ def warm(scenes):
 
 
 def test_a_call_that_outlasts_the_timeout_becomes_a_hang(capture, scenes, warm):
-    captured = capture(scenes, "gated", "never", timeout=TIMEOUT, verify=False)
+    captured = capture(scenes, "gated", "never", timeout=TIMEOUT)
     assert captured.document["observed"] == {"symptom": "hang", "call": "clFinish"}
     assert captured.steps[-1]["id"] == "hangs"
+    assert captured.survival == "The behaviour survived: the replay shows the same hang."
     assert captured.steps[-1]["timeout"] >= 10
     assert not psutil.Process().children(recursive=True)
 

@@ -159,10 +159,9 @@ def test_spirv_is_kept(capture, scenes, use_driver, tmp_path):
 def test_errors_that_the_application_survives_are_accepted(capture, scenes):
     captured = capture(scenes, "errors")
     accepted = [step["returns"] for step in all_steps(captured.steps) if "returns" in step]
-    assert (accepted[0][:2], *accepted[1:]) == (
-        ["CL_INVALID_KERNEL_NAME", "CL_SUCCESS"],
-        "CL_INVALID_ARG_INDEX",
-    )
+    refusals = "INVALID_PROGRAM_EXECUTABLE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY", "INVALID_OPERATION"
+    for_a_kernel = ["CL_INVALID_KERNEL_NAME", "CL_SUCCESS", *(f"CL_{name}" for name in refusals)]
+    assert accepted == [for_a_kernel, "CL_INVALID_ARG_INDEX"]
     assert "left out: clEnqueueWriteBuffer" in captured.caveats  # 2 GiB from an array of 256 bytes
     assert captured.survival.startswith(PASSED)
 
