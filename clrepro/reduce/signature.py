@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from clrepro.plan.returns import codes
-from clrepro.run.judge import Failure
+from clrepro.run.judge import Failure, has_facts, has_message
 from clrepro.spec.problems import Document, listed
 
 _FRAMES = 2
@@ -47,8 +46,7 @@ def driver_frames(failure: Failure) -> tuple[str, ...]:
 def tightened(document: Document, failure: Failure, names: tuple[str, ...]) -> Signature:
     """`names` are those of the failing step."""
     symptom = failure["symptom"]
-    output = "\n".join(failure.get(key, "") for key in ("build_log", "stdout", "stderr"))
-    fitting = [each for each in listed(document.get("observed", {})) if _fits(each, failure, names, output)]
+    fitting = _fitting(listed(document.get("observed", {})), failure, names)
     stated = fitting[0] if fitting else {}
     is_pinned = symptom not in ("hang", "crash") or "step" in stated
     # A crash on one of the driver's threads surfaces in whichever call the host happens to be in.
@@ -71,15 +69,8 @@ def tightened(document: Document, failure: Failure, names: tuple[str, ...]) -> S
     return Signature(kept, driver_frames(failure), is_pinned)
 
 
-def _fits(stated: Document, failure: Failure, names: tuple[str, ...], output: str) -> bool:
-    def holds(key: str, wanted: list[str]) -> bool:
-        match key:
-            case "step":
-                return any(name in names for name in wanted)
-            case "error":
-                return "error" in failure and codes(failure["error"])[0] in codes(wanted)
-            case "message":
-                return any(part in output for part in wanted)
-        return key == "got" or failure.get(key) in wanted
-
-    return all(holds(key, listed(wanted)) for key, wanted in stated.items())
+def _fitting(signatures: list[Document], failure: Failure, names: tuple[str, ...]) -> list[Document]:
+    """Those that the judge may have matched. It saw the whole output, and a result keeps only its ends."""
+    texts = [failure.get(key, "") for key in ("build_log", "stdout", "stderr")]
+    possible = [each for each in signatures if has_facts(each, failure, names)]
+    return [each for each in possible if has_message(each, texts)] or possible

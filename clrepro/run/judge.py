@@ -142,20 +142,28 @@ def _window(lines: list[str], start: int, has_tail: bool) -> list[str]:
 def _matches(
     signature: Document, position: int, failure: Failure, names: tuple[str, ...], record: Record
 ) -> bool:
+    return (
+        has_facts(signature, failure, names)
+        and has_message(signature, (record.build_log or "", record.stdout, record.stderr))
+        and ("got" not in signature or position in record.got)
+    )
+
+
+def has_facts(signature: Document, failure: Failure, names: tuple[str, ...]) -> bool:
+    """All of a signature but `message` and `got`. `names` are those of the failing step."""
+
     def holds(key: str, wanted: Any) -> bool:
         match key:
             case "step":
                 return any(name in names for name in listed(wanted))
             case "error":
-                return record.ending == "error" and record.code in codes(wanted)
-            case "message":
-                texts = [
-                    text.replace("\r\n", "\n")
-                    for text in (record.build_log or "", record.stdout, record.stderr)
-                ]
-                return any(part in text for part in listed(wanted) for text in texts)
-            case "got":
-                return position in record.got
-        return failure.get(key) in listed(wanted)
+                return any(error_name(code) == failure.get("error") for code in codes(wanted))
+        return key in ("message", "got") or failure.get(key) in listed(wanted)
 
     return all(holds(key, wanted) for key, wanted in signature.items())
+
+
+def has_message(signature: Document, texts: Iterable[str]) -> bool:
+    return "message" not in signature or any(
+        part in text.replace("\r\n", "\n") for text in texts for part in listed(signature["message"])
+    )
