@@ -5,6 +5,7 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 SPEC_BYTES = 32 * MIB
 SPEC_VALUES = 4_000_000  # scalars, lists and mappings, counting each use of an alias in full
 STEPS_FILE_BYTES = 256 * MIB
+STEPS_FILE_VALUES = 16_000_000
 NESTING = 64
 STEPS = 1_000_000  # as written, over the main run and all variants
 LOOP_DEPTH = 16

@@ -24,8 +24,8 @@ from clrepro.capture.writing.script import Script
 from clrepro.capture.writing.steps import write_steps
 from clrepro.errors import InputError
 from clrepro.machine.privacy import scrub
-from clrepro.plan.check import collector_paused
 from clrepro.plan.lower import DEFAULT_TIMEOUT
+from clrepro.spec.collector import collector_paused
 from clrepro.spec.problems import Document, listed
 
 _SLOWER_DRIVER = 20  # another sound driver may take this many times as long, above all to build

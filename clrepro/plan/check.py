@@ -1,8 +1,6 @@
 """Turns a draft into a sound spec with a plan for each of its runs, or lists all that is wrong with it."""
 
-import gc
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,6 +12,7 @@ from clrepro.plan.ops import Plan
 from clrepro.plan.references import faulty_references
 from clrepro.plan.triggers import untriggerable
 from clrepro.spec import identity
+from clrepro.spec.collector import collector_paused
 from clrepro.spec.draft import Draft
 from clrepro.spec.files import Files, inside_path
 from clrepro.spec.fitting import Broken, fit
@@ -83,18 +82,6 @@ class Spec:
         target = replace(self.target, device_name=device_name, allow_source=allow_source)
         with collector_paused():
             return lower(self.runs[run], self.files, target, Problems()).plan
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A long spec is millions of objects and no cycles; collecting among them would double the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def check_document(document: Document, files: Files) -> Spec:

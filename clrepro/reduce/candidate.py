@@ -11,12 +11,13 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
-from clrepro.plan.check import Spec, check_document, collector_paused
+from clrepro.plan.check import Spec, check_document
 from clrepro.plan.ops import Step
 from clrepro.plan.verbs.common import VERBS
 from clrepro.reduce.flow import END, Flow, Tag
 from clrepro.reduce.things import Setting
 from clrepro.reduce.tracing import trace
+from clrepro.spec.collector import collector_paused
 from clrepro.spec.files import Folder, read
 from clrepro.spec.problems import Document, listed
 from clrepro.spec.variants import NAMED_SECTIONS

@@ -76,14 +76,12 @@ class Draft:
             hint = suggestion(typed, self.files.beside(path)) if path and size is None else ""
             problem = Problem(("steps",), f"'steps' must be {wanted}, not {shown(typed)}{hint}")
             raise SpecError(self.located({None: [problem]})[0])
+        if passed := _passed_limit(self.files, path):
+            raise SpecError(f"{self._beside(path)}: past the limit of {passed}")
         steps: list[Any] = []
-        values = 0
         with self.files.open(path) as stream:
             for number, line in enumerate(stream, 1):
-                values += line.count(b",") + line.count(b"[") + line.count(b"{")
                 try:
-                    if len(steps) >= limits.STEPS or values > 4 * limits.SPEC_VALUES:
-                        raise ValueError(f"past the limit of {limits.STEPS:,} steps or their values")
                     if line.strip():
                         steps.append(_json_step(line))
                         self.step_lines.append(number)
@@ -92,6 +90,20 @@ class Draft:
                     cause = str(getattr(error, "msg", error))
                     raise SpecError(_line(self._beside(path), position, "error", cause)) from None
         self.raw, self.steps_file = {**self.raw, "steps": steps}, path
+
+
+def _passed_limit(files: Files, path: str) -> str | None:
+    """Counts without decoding, so that the refusal comes before the work."""
+    lines = values = 0
+    with files.open(path) as stream:
+        while block := stream.read(limits.MIB):
+            lines += block.count(b"\n")
+            values += sum(map(block.count, (b",", b"[", b"{")))
+            if lines > limits.STEPS:
+                return f"{limits.STEPS:,} lines"
+            if values > limits.STEPS_FILE_VALUES:
+                return f"{limits.STEPS_FILE_VALUES:,} values; put data in files"
+    return None
 
 
 def _json_step(line: bytes) -> Any:

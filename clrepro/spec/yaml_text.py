@@ -15,6 +15,7 @@ from yaml.events import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEv
 from yaml.events import SequenceStartEvent as ListStartEvent
 
 from clrepro import limits
+from clrepro.spec.collector import collector_paused
 from clrepro.spec.problems import MOST_PROBLEMS, Where
 
 Position = tuple[int, int]  # line and column, from 1
@@ -27,6 +28,7 @@ class SpelledInt(int):
 
 
 class SpelledFloat(float):
+    __slots__ = ("text",)  # a dictionary each would take a gigabyte at the limit on values
     text: str
 
 
@@ -123,6 +125,7 @@ def _likely_cause(problem: str, lines: list[str]) -> str:
     return ""
 
 
+@collector_paused()
 def parse(text: str) -> Parsed:
     """One flat loop, since it runs millions of times for a long spec."""
     parsed = Parsed()

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pytest
 
-from clrepro import InputError, load
+from clrepro import InputError, limits, load
 
 HEAD = """\
 clrepro: 1
@@ -181,6 +181,28 @@ def test_a_fault_in_a_steps_file_names_its_line(write_spec):
         "steps: steps.jsonl", {"steps.jsonl": '{"finish": "queue"}\r\n\r\n{"finish": "qeue"}\r\n'}
     )
     assert errors(folder) == ["steps.jsonl:3:1: error: no queue is named 'qeue'; did you mean 'queue'?"]
+
+
+@pytest.mark.parametrize(
+    ("content", "passed"),
+    [
+        ("not JSON\n" + "\n" * 1_000_000, "1,000,000 lines"),
+        ("not JSON\n" + "," * 16_000_001, "16,000,000 values; put data in files"),
+    ],
+    ids=["lines", "values"],
+)
+def test_a_steps_file_past_a_limit_is_refused_before_its_first_line_is_decoded(write_spec, content, passed):
+    folder = write_spec("steps: steps.jsonl", {"steps.jsonl": content})
+    assert errors(folder) == [f"steps.jsonl: past the limit of {passed}"]
+
+
+def test_each_variant_counts_against_the_limit_on_steps(write_spec, monkeypatch):
+    monkeypatch.setattr(limits, "STEPS", 4)
+    steps = "steps: [{finish: queue}, {flush: queue}]\n"
+    assert load(write_spec(steps + "variants: {one: {}}")).title == "A test"
+    assert errors(write_spec(steps + "variants: {one: {}, two: {}}")) == [
+        "spec.yaml: past the limit of 4 steps, counting those of each variant"
+    ]
 
 
 def test_a_spec_that_is_wrong_throughout_is_not_read_to_its_end(write_spec):
