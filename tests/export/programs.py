@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,15 +65,19 @@ def export(spec, folder):
     return Exported(spec, folder)
 
 
-def essence(outcome):
+def essence(outcome, garbage):
     failure = outcome["failure"] or {}
+    if garbage and "diff" in failure:
+        failure = failure | {"diff": re.sub(garbage, "garbage", failure["diff"])}
     return {
         "verdict": outcome["verdict"],
         "attempts": outcome["attempts"],
         "device": outcome["device"],
         "failure": {key: failure.get(key) for key in COMPARED} if outcome["verdict"] != "skipped" else None,
         "binaries": outcome.get("binaries") or {},
-        "variants": {name: essence(variant) for name, variant in outcome.get("variants", {}).items()},
+        "variants": {
+            name: essence(variant, garbage) for name, variant in outcome.get("variants", {}).items()
+        },
     }
 
 
@@ -82,8 +87,11 @@ def calls_of(tracer):
     return [calls for calls in runs if not any("b'trivial'" in call for call in calls)]
 
 
-def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(), **options):
-    """The verdicts, the failures and the calls are those of replay. Gives the merged result."""
+def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(), garbage=None, **options):
+    """The verdicts, the failures and the calls are those of replay. Gives the merged result.
+
+    `garbage` is a pattern for the part of a wrong output that differs from process to process.
+    """
     ours, theirs = (tracing(program.folder, driver, faults=faults, missing=missing) for _ in range(2))
     replayed = replay_on(
         theirs, program.spec, **{"with_stacks": False, "with_trivial_kernel": False} | options
@@ -91,7 +99,7 @@ def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(),
     ran = program.run(ours, *arguments)
     assert ran.status == VERDICTS[replayed["verdict"]], (ran.stdout, ran.stderr, replayed)
     merged = program.merged(ran.result)
-    assert essence(merged) == essence(replayed)
+    assert essence(merged, garbage) == essence(replayed, garbage)
     assert ran.result["attempts"] == merged["attempts"]
     for name, variant in merged["variants"].items():
         assert ran.result["variants"][name]["verdict"] == variant["verdict"]

@@ -1,13 +1,14 @@
 """The exported program gives replay's verdicts, and a tracing driver sees the same calls from both."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.doubles import AMD_FAULTS, simulated_amd
-from tests.drivers import BUNDLES, ROOT, need
+from tests.drivers import BUNDLES, POCL_FOR_AVX2, ROOT, need, need_driver
 from tests.export.programs import assert_agrees, export
 
 CASES = sorted(spec.parent.name for spec in BUNDLES.glob("*/spec.yaml"))
@@ -27,6 +28,8 @@ PIGLIT_SAMPLE = (
     "tests/cl/program/build/fail/increment-float.cl",
 )
 MACHINES = {"amd-four-queue-hang": ["gfx902"], "amd-hbcc-binary": ["gfx900"], "amd-split-printf": ["gfx900"]}
+# In place of the vector, the driver prints what lies on its stack: addresses and a canary.
+GARBAGE = {"printf-long8": r"(?<=\+10 20 )-?\d+(,-?\d+){7}"}
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +40,17 @@ def program_of(tmp_path_factory):
 @pytest.mark.parametrize("driver", ["pocl-3.1", "pocl-7.1", "intel"])
 @pytest.mark.parametrize("case", CASES)
 def test_a_bundle(program_of, replay_on, case, driver):
-    result = assert_agrees(program_of(case), replay_on, driver)
+    result = assert_agrees(program_of(case), replay_on, driver, garbage=GARBAGE.get(case))
     assert (result["verdict"] == "skipped") == case.startswith("amd-")
+
+
+def test_printf_long8_where_pocl_generates_avx2(program_of, replay_on):
+    """Forced, since a processor with AVX-512 does not show the bug."""
+    for_avx2 = replace(need_driver("pocl-3.1"), env=POCL_FOR_AVX2)
+    result = assert_agrees(program_of("printf-long8"), replay_on, for_avx2, garbage=GARBAGE["printf-long8"])
+    assert "haswell" in result["device"]["name"]
+    assert result["verdict"] == "reproduced"
+    assert "\n-10 20 1,2,3,4,5,6,7,8\n+10 20 " in result["failure"]["diff"]
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.startswith("amd-")])
