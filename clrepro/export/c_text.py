@@ -76,6 +76,11 @@ def indented(lines: Iterable[str]) -> list[str]:
     return [line and INDENT + line for line in lines]
 
 
+def braced(head: str, lines: Iterable[str]) -> list[str]:
+    """Returns a block, after a head such as `if (ready)` or after none."""
+    return [f"{head} {{".lstrip(), *indented(lines), "}"]
+
+
 def wrapped(line: str) -> list[str]:
     """Breaks a long statement after commas and between the pieces of a string."""
     if len(line) <= WIDTH or line.lstrip().startswith(("/*", "*")):
@@ -92,10 +97,10 @@ def wrapped(line: str) -> list[str]:
 class Identifiers:
     """Gives each name an identifier of its own, as near to it as C allows."""
 
-    def __init__(self, prefix: str = "") -> None:
+    def __init__(self, prefix: str = "", taken: Iterable[str] = ()) -> None:
         self._prefix = prefix
         self._assigned: dict[tuple[str, str], str] = {}
-        self._used: set[str] = set()
+        self._used = set(taken)
 
     def of(self, name: str, kind: str) -> str:
         """Returns a name's identifier. `kind`, such as `program`, is added where the name alone is taken."""

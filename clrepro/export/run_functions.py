@@ -29,7 +29,9 @@ def run_function(
     is_long = any(_step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS for plan in plans)
     # The parts of a long run share variables at file scope, where the prefix keeps them from libc's names.
     identifiers, declared = Identifiers(f"{name}_" if is_long else ""), dict[str, str]()
-    printers = [Printer(plan, variant, identifiers, files, recorded, declared) for plan in plans]
+    printers = [
+        Printer(plan, identifiers, files, declared, variant=variant, recorded=recorded) for plan in plans
+    ]
     writer = _Writer(name, printers, comments)
     blocks = [printer.memory() for printer in printers]
     common = (

@@ -1,23 +1,22 @@
-"""Prints a plan's operations as C statements. It knows calls and host operations, never verbs."""
+"""Prints a plan's operations as the statements of the full export, each under its runtime's supervision."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from clrepro.data.types import BYTE
 from clrepro.data.values import Fill
-from clrepro.export.c_text import Identifiers, indented, integer, real, string
+from clrepro.export.c_text import braced, indented, real, string
+from clrepro.export.printer import StatementPrinter
 from clrepro.export.program_files import ProgramFile, program_files, with_measured_lengths
-from clrepro.export.values import MadeFiles, spell_bytes, spell_data, spell_tolerance
+from clrepro.export.values import spell_data, spell_tolerance
 from clrepro.opencl.constants import error_name
-from clrepro.opencl.functions import Action, Parameter, Role, function
-from clrepro.opencl.types import HANDLES, STRUCTS, scalar_name
+from clrepro.opencl.functions import Action, Role, function
+from clrepro.opencl.types import scalar_name
 from clrepro.plan import ops
 from clrepro.plan.unfilled import OptionalHandles, optional_handles
 
-GLOBALS = ("platform", "device")
 _POISON = Fill(bytes([ops.POISON]))
 _SELECTED_DEVICE = ops.Array("cl_device_id", (ops.Variable("device"),))
-_IDENTIFIER_SUFFIXES = {"cl_command_queue": "queue", "void*": "address"}
 
 
 def place(step: ops.Step) -> str:
@@ -27,41 +26,17 @@ def place(step: ops.Step) -> str:
     return "#" + ".".join(str(part + 1) for part in step.where if isinstance(part, int))
 
 
-@dataclass
-class Printer:
-    """Prints one plan. The plans of one run share their identifiers, and all share the files."""
+@dataclass(kw_only=True)
+class Printer(StatementPrinter):
+    """Prints one plan for the supervised program. The plans of one run share their identifiers."""
 
-    plan: ops.Plan
     variant: str | None
-    identifiers: Identifiers
-    files: MadeFiles
     recorded: Collection[str]  # the keys of checks whose values another run expects
-    declared: dict[str, str]  # the identifiers that are used, with their types
-    read: set[str] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)
-    depth: int = 0  # of loops
     position: int = 0  # of the next operation to print
     _counted: int | None = None  # the number that the runtime would give next; None after a branch
     _program_sizes: dict[str, ops.Constant] = field(
         default_factory=dict
     )  # each as the variable that holds it
-
-    def name(self, variable: str) -> str:
-        """Returns a variable's identifier, and notes that it is read."""
-        self.read.add(identifier := self._target(variable))
-        return identifier
-
-    def _target(self, variable: str) -> str:
-        """Returns a variable's identifier, for a place where it is only assigned to."""
-        if variable in GLOBALS:
-            return variable
-        ctype = self.plan.variables[variable]
-        kind = _IDENTIFIER_SUFFIXES.get(ctype) or (
-            ctype[3:].removesuffix("_id") if ctype in HANDLES else "value"
-        )
-        identifier = self.identifiers.of(variable, kind)
-        self.declared[identifier] = ctype
-        return identifier
 
     def memory(self) -> dict[str, str]:
         """Returns a statement for each block that is made before the first step."""
@@ -87,10 +62,6 @@ class Printer:
         lines = [f"STEP({self.position}, {', '.join(map(string, [place(step), *names]))});"]
         return lines + [f"repro_timeout({real(step.timeout)});"] * (step.timeout != self.plan.timeout)
 
-    def statements(self, operations: Iterable[ops.Op]) -> list[str]:
-        """Returns the statements of the next operations in the order of `ops.walk`."""
-        return [line for op in operations for line in self._operation(op)]
-
     def _operation(self, op: ops.Op) -> Iterator[str]:
         number, self.position = self.position, self.position + 1
         match op:
@@ -101,8 +72,8 @@ class Printer:
                     self._counted = None
             case ops.Check():
                 yield from self._check(op, number)
-            case ops.When(name, is_set, inner):
-                yield from _block(f"if ({'' if is_set else '!'}{self.name(name)})", self.statements(inner))
+            case ops.When():
+                yield from self._when(op)
                 self._counted = None
             case ops.Unset(name):
                 yield f"{self._target(name)} = NULL;"
@@ -171,15 +142,8 @@ class Printer:
             yield f"repro_expect{when}({', '.join(arguments)});"
 
     def _call(self, call: ops.Call) -> Iterator[str]:
-        before: list[str] = []
-        after: list[str] = []
-        arguments = [
-            self._out(value, call, before, after)
-            if isinstance(value, ops.Out)
-            else self._value(value, parameter)
-            for value, parameter in zip(call.args, function(call.function).parameters, strict=True)
-        ]
-        supervised = self._supervised(call, f"{call.function}({', '.join(arguments)})")
+        before, invocation, after = self._invocation(call)
+        supervised = self._supervised(call, invocation)
         if call.accept != ops.SUCCESS:
             before.append(f"RETURNS({', '.join(map(error_name, call.accept))});")
         is_build = function(call.function).action is Action.BUILD
@@ -196,11 +160,11 @@ class Printer:
         if call.stop:
             lines = [f"if (!{supervised})", *indented(["repro_stop();"]), *self.statements(call.on_success)]
         elif call.on_success:
-            lines = _block(f"if ({supervised})", self.statements(call.on_success))
+            lines = braced(f"if ({supervised})", self.statements(call.on_success))
         else:
             lines = [f"{supervised};"]
         lines = before + lines + after
-        yield from _block("", lines) if has_locals else lines
+        yield from braced("", lines) if has_locals else lines
         if optional := optional_handles(call):
             yield self._may_stay_null(optional)
 
@@ -233,79 +197,3 @@ class Printer:
         return (
             f"{macro if ops.Status() in call.args else 'MAKE_OR_NULL'}({self._target(call.result)}, {text})"
         )
-
-    def _out(self, out: ops.Out, call: ops.Call, before: list[str], after: list[str]) -> str:
-        """Returns the address of zeroed room for an answer, and adds the statements that it needs."""
-        items = (
-            item for value in call.args for item in (value.items if isinstance(value, ops.Array) else [value])
-        )
-        is_also_read = ops.Variable(out.names[0]) in items
-        is_clean = not self.depth and out.names[0] not in self.written
-        self.written.update(out.names)
-        if len(out.names) == 1 and not is_also_read:
-            before += [] if is_clean else [f"{self.name(out.names[0])} = 0;"]
-            return f"&{self.name(out.names[0])}"
-        room = f"repro_out{len(before) or ''}"
-        before.append(f"{out.ctype} {room}[{len(out.names)}] = {{0}};")
-        after += [f"{self._target(name)} = {room}[{at}];" for at, name in enumerate(out.names)]
-        return room
-
-    def _value(self, value: ops.Value, parameter: Parameter) -> str:
-        match value:
-            case ops.Status():
-                return "&status"
-            case ops.Text(content):
-                return string(content)
-            case ops.Bytes(element, content):
-                return spell_bytes(element, content)
-            case ops.Struct(ctype, values):
-                members = [
-                    f".{name} = {self._scalar(item, kind)}"
-                    for (name, kind), item in zip(STRUCTS[ctype].items(), values, strict=True)
-                    if item
-                ]
-                return f"&({ctype}){{{', '.join(members) or '0'}}}"
-            case ops.Array(ctype, (ops.Variable(name, 0),)) if ctype in HANDLES and ctype == self._type(name):
-                return f"&{self.name(name)}"
-            case ops.Array(ctype, items):
-                spelled = [
-                    string(item.content) if isinstance(item, ops.Text) else self._scalar(item, ctype)
-                    for item in items
-                ]
-                qualifier = "const " * (ctype.endswith("*") and parameter.const)
-                return f"({qualifier}{ctype.replace('*', ' *')}[]){{{', '.join(spelled) or '0'}}}"
-            case ops.Out():
-                raise AssertionError("an output needs statements of its own")
-            case _:
-                return self._scalar(value, parameter.ctype)
-
-    def _type(self, variable: str) -> str:
-        return self.plan.variables[variable]
-
-    def _scalar(self, value: ops.Scalar, ctype: str = "void*") -> str:
-        """Returns the value as a `ctype`, with a cast only where C wants one."""
-        is_pointer = ctype in HANDLES or ctype.endswith("*") or ctype == "callback"
-        match value:
-            case None:
-                return "NULL" if is_pointer else "0"
-            case ops.Variable(name, 0):
-                holds_pointer = self._type(name) in (*HANDLES, "void*")
-                if holds_pointer == is_pointer and (not is_pointer or self._type(name) in (ctype, "void*")):
-                    return self.name(name)
-                return f"({'void *' if is_pointer else ctype})(uintptr_t){self.name(name)}"
-            case ops.Variable(name, offset):
-                return f"({'void *' if is_pointer else ctype})((char *){self.name(name)} + {offset})"
-            case ops.Constant():
-                spelled = value.spelling
-            case int():
-                spelled = integer(value)
-        return f"(void *)(uintptr_t)({spelled})" if is_pointer else spelled
-
-    def _number(self, value: ops.Scalar) -> str:
-        if isinstance(value, ops.Variable) and self._type(value.name) in (*HANDLES, "void*"):
-            return f"(uintptr_t){self.name(value.name)}"
-        return self._scalar(value, "cl_ulong")
-
-
-def _block(head: str, lines: list[str]) -> list[str]:
-    return [f"{head} {{".lstrip(), *indented(lines), "}"]
