@@ -8,7 +8,7 @@ import typer
 
 from clrepro.cli.common import say, warn
 from clrepro.plan.check import Spec
-from clrepro.report.phrases import rate, sanitizer_lines, what_happened, where
+from clrepro.report.phrases import failure_line, rate, sanitizer_lines, ulp_distance, where
 from clrepro.results.failure import Failure
 from clrepro.results.result import (
     Outcome,
@@ -90,10 +90,7 @@ def _outcome_lines(outcome: Outcome, in_full: bool = True) -> Iterator[str]:
     elif outcome.reason:
         yield one_line(outcome.reason)
     if failure := outcome.failure:
-        label = f" ({failure.label})" if failure.label not in (None, failure.step) else ""
-        rounds = f", round {'.'.join(map(str, failure.rounds))}" if failure.rounds else ""
-        place = f" at step {failure.step}{label}{rounds}" if failure.step else ""
-        yield one_line(f"{failure.symptom}{place}: {what_happened(failure)}")
+        yield one_line(failure_line(failure))
         if in_full:
             yield from _failure_lines(failure)
     if (attempts := outcome.attempt_counts).total > 1:
@@ -115,7 +112,7 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
         lane = "" if difference["lane"] is None else f" lane {difference['lane']}"
         expected = f"expected {difference['expected']} ({difference['expected_hex']})"
         actual = f"actual {difference['actual']} ({difference['actual_hex']})"
-        distance = "" if difference["ulp"] is None else f", {difference['ulp']} ulp"
+        distance = f", {ulp} ulp" if (ulp := ulp_distance(failure, difference)) else ""
         yield f"  index {difference['index']}{lane}: {expected}, {actual}{distance}"
     sections = {
         f"stack of {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}": "\n".join(stack)

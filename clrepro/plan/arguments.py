@@ -52,12 +52,12 @@ def read_value(given: Document, *at: str | int) -> Bytes:
     form = _form(given, at)
     if form in TYPES:
         return Bytes(TYPES[form], pack_element(given[form], TYPES[form], *at, form))
-    content, _ = _field(given, at)
-    if len(content) > limits.ARGUMENT_BYTES:
+    value, _ = _field(given, at)
+    if len(value.content) > limits.ARGUMENT_BYTES:
         raise LoweringError(
             f"an argument is past the limit of {limits.size_text(limits.ARGUMENT_BYTES)}", *at
         )
-    return Bytes(BYTE, content)
+    return value
 
 
 def _form(given: Document | None, at: SpecPath) -> str:
@@ -67,19 +67,20 @@ def _form(given: Document | None, at: SpecPath) -> str:
     return forms[0]
 
 
-def _field(given: Document, at: SpecPath) -> tuple[bytes, int]:
-    """Returns the bytes of a value or a struct's member, and its alignment."""
+def _field(given: Document, at: SpecPath) -> tuple[Bytes, int]:
+    """Returns a value or a struct's member, and its alignment."""
     form = _form(given, at)
     value, at = given[form], (*at, form)
     if form == "hex":
-        return from_hex(value, *at), 1
+        return Bytes(BYTE, from_hex(value, *at)), 1
     if form in TYPES:
         pack = pack_elements if isinstance(value, list) else pack_element
-        return pack(value, TYPES[form], *at), TYPES[form].size
-    content, widest = bytearray(), 1
+        return Bytes(TYPES[form], pack(value, TYPES[form], *at)), TYPES[form].size
+    content, widest, members = bytearray(), 1, []
     for key, member in value.items() if isinstance(value, dict) else enumerate(value):
         piece, alignment = _field(member, (*at, key))
         alignment = 1 if given.get("packed") else alignment
-        content += bytes(-len(content) % alignment) + piece
+        content += bytes(-len(content) % alignment) + piece.content
+        members.append((key if isinstance(key, str) else "", piece))
         widest = max(widest, alignment)
-    return bytes(content) + bytes(-len(content) % widest), widest
+    return Bytes(BYTE, bytes(content) + bytes(-len(content) % widest), tuple(members)), widest

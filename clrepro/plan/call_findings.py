@@ -73,7 +73,7 @@ def unawaited_reads(plan: ops.Plan) -> list[ops.Step]:
 
 
 def _step_of(simulation: Simulation, operation: Operation | None) -> str:
-    return f"step {simulation.sites[operation].step.name}" if operation else "a step"
+    return f"step {simulation.sites[operation].step.mention}" if operation else "a step"
 
 
 def _at(site: Site, kind: FindingKind, message: str, symptoms: frozenset[str]) -> Finding:

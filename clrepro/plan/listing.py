@@ -16,8 +16,8 @@ def listing(steps: Iterable[ops.Step], indent: str = "") -> Iterator[str]:
     for step in steps:
         # A spelled-out call is named once, so that each mention of a function is one call.
         label = "call" if step.label.startswith("call:") else step.label
-        name = "" if step.names[:1] == (label.rpartition(" ")[2],) else f"{step.name.removeprefix('#')}: "
-        yield f"{indent}# {one_line(name + label)}"
+        name = f" ({step.name})" if step.names and step.name != label.rpartition(" ")[2] else ""
+        yield f"{indent}# {one_line(f'{step.number}{name}: {label}' if step.number else label)}"
         yield from _lines(step.ops, indent)
 
 
@@ -69,6 +69,12 @@ def spell(value: ops.Value) -> str:
             return f"{value.name} + {value.offset}" if value.offset else value.name
         case ops.Text():
             return json.dumps(value.content.decode(errors="replace"), ensure_ascii=False)
+        case ops.Bytes() if value.members:
+            members = (
+                f"{f'.{name} = ' * bool(name)}{spell(member).removeprefix('&')}"
+                for name, member in value.members
+            )
+            return f"&{{{', '.join(members)}}}"
         case ops.Bytes() if value.type is BYTE and len(value.content) != 1:
             return f"&(hex){{{value.content.hex()}}}"
         case ops.Bytes():

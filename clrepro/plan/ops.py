@@ -62,6 +62,7 @@ class Bytes:
 
     type: ElementType
     content: bytes
+    members: tuple[tuple[str, Bytes], ...] = ()  # of a struct, for display
 
 
 @value_class
@@ -239,11 +240,19 @@ class Step:
     ops: tuple[Op, ...]
 
     @property
+    def number(self) -> str:
+        """Its position under the spec's `steps`: `2`, or `2.1` inside a repeat. Other steps have none."""
+        return ".".join(str(part + 1) for part in self.where if isinstance(part, int))
+
+    @property
     def name(self) -> str:
-        """Its first name, or else its position in the spec: `#2`, or `#2.1` inside a repeat."""
-        if self.names:
-            return self.names[0]
-        return "#" + ".".join(str(part + 1) for part in self.where if isinstance(part, int))
+        """Its first name, or else its number, as in `#2.1`."""
+        return self.names[0] if self.names else f"#{self.number}"
+
+    @property
+    def mention(self) -> str:
+        """What a message calls it: `#2`, `drain (#2)`, or the object that it makes."""
+        return f"{self.name} (#{self.number})" if self.names and self.number else self.name
 
 
 @value_class

@@ -1,5 +1,7 @@
 """Puts results into words, for the terminal and for the reports alike."""
 
+from clrepro.data.compare import Difference
+from clrepro.data.types import TYPES
 from clrepro.results.failure import EXIT_STEP, Failure
 from clrepro.results.result import Outcome, Result
 from clrepro.results.sanitizer import SanitizerCheck, SanitizerFinding, SanitizerReport, SanitizerStatus
@@ -57,6 +59,21 @@ def what_happened(failure: Failure) -> str:
     return (
         "the kernels print the wrong text" if failure.symptom == Symptom.WRONG_OUTPUT else "a result is wrong"
     )
+
+
+def failure_line(failure: Failure) -> str:
+    """Returns a failure's symptom, place and description, as the terminal and JUnit give them."""
+    number = failure.step_number and f"#{failure.step_number}"
+    details = ", ".join(part for part in (number, failure.label) if part and part != failure.step)
+    rounds = f", round {'.'.join(map(str, failure.rounds))}" if failure.rounds else ""
+    place = f" at step {failure.step}{f' ({details})' * bool(details)}{rounds}" if failure.step else ""
+    return f"{failure.symptom}{place}: {what_happened(failure)}"
+
+
+def ulp_distance(failure: Failure, difference: Difference) -> str:
+    """Returns how many ulp a wrong value is off, or nothing for an integer or a NaN."""
+    element = TYPES.get(failure.mismatch["type"]) if failure.mismatch else None
+    return str(difference["ulp"]) if element and element.is_float and difference["ulp"] is not None else ""
 
 
 def rate(outcome: Outcome) -> str:

@@ -1,7 +1,9 @@
 """How and where a run failed."""
 
+from dataclasses import field
+
 from clrepro.data.compare import Mismatch
-from clrepro.results.json_object import JsonObject, json_dataclass
+from clrepro.results.json_object import NOT_IN_JSON, JsonObject, json_dataclass
 from clrepro.results.record import Thread, WrongAnswer
 from clrepro.results.verdict import Symptom
 
@@ -28,6 +30,7 @@ class Failure(JsonObject):
     timeout: float | None = None
     stack: tuple[str, ...] = ()  # that of the first thread
     threads: tuple[Thread, ...] = ()
+    step_number: str = field(default="", compare=False, metadata=NOT_IN_JSON)  # as `Step.number` gives it
     label: str | None = None  # of the step, for display only
     position: int | None = None  # as in a record
     rounds: tuple[int, ...] = ()

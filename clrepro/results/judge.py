@@ -199,6 +199,7 @@ def _failure(document: Document, record: Record, step: Step | None, call: Call |
         failure,
         step=step.name,
         call=call.function if call else None,
+        step_number=step.number,
         label=step.label,
         position=record.position,
         rounds=record.rounds,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clrepro.analysis.source.budget import Budget, UnreadableSource
 from clrepro.analysis.source.expressions import integer_literal
-from clrepro.analysis.source.facts import ParameterKind
+from clrepro.analysis.source.facts import ParameterKind, StructMember
 from clrepro.analysis.source.tokens import closing_position, outer_tokens, split_at
 from clrepro.data.types import TYPES, ElementType
 
@@ -25,11 +25,13 @@ _DEVICE_SIZED = ("void", "bool", "size_t", "ptrdiff_t", "intptr_t", "uintptr_t")
 _HANDLES = {"sampler_t": ParameterKind.SAMPLER, "queue_t": ParameterKind.QUEUE}
 _IMAGE = re.compile(r"image[123]d\w*_t")
 _LARGEST_STRUCT = 2**32
+_MOST_MEMBERS = 32  # that are remembered of one struct
 
 
 class Layout(NamedTuple):
     size: int
     alignment: int
+    members: tuple[StructMember, ...] = ()
 
 
 class CType(NamedTuple):
@@ -130,16 +132,23 @@ class TypeTable:
 
     def _layout(self, body: list[str], is_union: bool) -> Layout | None:
         """Returns the natural layout of a struct's or a union's members, if all of theirs are known."""
-        size, alignment = 0, 1
+        size, alignment, members = 0, 1, list[StructMember]()
         for declaration in split_at(";", body):
-            layouts = [member.ctype.layout for member in self.declare(declaration)]
-            if not layouts or None in layouts:
+            if not (declared := self.declare(declaration)):
                 return None
-            for member in filter(None, layouts):
-                offset = 0 if is_union else _round_up(size, member.alignment)
-                size, alignment = max(size, offset + member.size), max(alignment, member.alignment)
+            for name, ctype in declared:
+                if not (layout := ctype.layout):
+                    return None
+                offset = 0 if is_union else _round_up(size, layout.alignment)
+                size, alignment = max(size, offset + layout.size), max(alignment, layout.alignment)
+                inner = [
+                    member._replace(name=f"{name}.{member.name}"[:80], offset=offset + member.offset)
+                    for member in (() if ctype.is_array else layout.members)
+                ]
+                members += inner or [StructMember(name, offset, layout.size, ctype.element)]
+                del members[_MOST_MEMBERS:]
         is_natural = 0 < size < _LARGEST_STRUCT and not self._packs_structs
-        return Layout(_round_up(size, alignment), alignment) if is_natural else None
+        return Layout(_round_up(size, alignment), alignment, tuple(members)) if is_natural else None
 
 
 def _round_up(size: int, alignment: int) -> int:

@@ -165,7 +165,7 @@ def _parameter(declared: Declared) -> KernelParameter | None:
         return KernelParameter(name, kind, ctype.name, element, None, is_writable) if kind else None
     kind = ctype.kind or ParameterKind.VALUE
     if kind is ParameterKind.VALUE:  # a struct may hold pointers
-        size = ctype.layout.size if ctype.layout else None
-        return KernelParameter(name, kind, ctype.name, ctype.element, size, ctype.element is None)
+        size, members = (ctype.layout.size, ctype.layout.members) if ctype.layout else (None, ())
+        return KernelParameter(name, kind, ctype.name, ctype.element, size, ctype.element is None, members)
     is_writable = kind is ParameterKind.QUEUE or bool(qualifiers & {"write_only", "read_write"})
     return KernelParameter(name, kind, ctype.name, None, None, is_writable)

@@ -18,6 +18,15 @@ class ParameterKind(Enum):
     QUEUE = "queue"
 
 
+class StructMember(NamedTuple):
+    """A scalar, a vector or an array of them inside a struct."""
+
+    name: str  # such as `origin.x` inside a nested struct
+    offset: int
+    size: int
+    element: ElementType | None  # None for an array of structs
+
+
 class KernelParameter(NamedTuple):
     name: str
     kind: ParameterKind
@@ -25,6 +34,7 @@ class KernelParameter(NamedTuple):
     element: ElementType | None  # the scalar or vector type behind all typedefs
     size: int | None  # of a by-value argument, where it is the same on every device
     is_writable: bool  # whether the kernel may change memory that the argument leads to
+    members: tuple[StructMember, ...] = ()  # of a by-value struct that has a `size`
 
     @property
     def is_object(self) -> bool:

@@ -39,6 +39,8 @@ static char *repro_failure_summary(const repro_judgement *failure)
         repro_add(&text, " in %s", record->call);
     if (record->place)
         repro_add(&text, " at step %s", repro_step_name(record));
+    if (record->place && *record->place == '#' && !repro_same(record->place, repro_step_name(record)))
+        repro_add(&text, " (%s)", record->place);
     return text.bytes;
 }
 
