@@ -114,11 +114,11 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
         actual = f"actual {difference['actual']} ({difference['actual_hex']})"
         distance = f", {ulp} ulp" if (ulp := ulp_distance(failure, difference)) else ""
         yield f"  index {difference['index']}{lane}: {expected}, {actual}{distance}"
-    sections = {
-        f"stack of {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}": "\n".join(stack)
-        for stack, names in failure.thread_names_by_stack().items()
-    }
-    sections |= {"build log": failure.build_log or "", "diff": failure.diff or ""}
+    if failure.stack:
+        from clrepro.results.stack_text import stack_text
+
+        yield stack_text(failure)
+    sections = {"build log": failure.build_log or "", "diff": failure.diff or ""}
     sections |= {"printed": failure.stdout if failure.diff is None else "", "stderr": failure.stderr}
     for caption, text in sections.items():
         if text.strip():

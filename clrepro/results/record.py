@@ -22,12 +22,24 @@ class Ending(StrEnum):
     UNJUDGED = "unjudged"  # for a reason that says nothing about the driver
 
 
+class ThreadState(StrEnum):
+    """What a thread was doing. Threads are listed in this order."""
+
+    CRASHED = "crashed"
+    RUNNING = "running"  # it kept a processor busy
+    WAITING = "waiting"  # in a call of the spec, or for a lock
+    IDLE = "idle"  # a thread of the driver's that waits for work
+
+
 @json_dataclass
 class Thread(JsonObject):
     """One thread of the process that ran the spec."""
 
     name: str
     stack: tuple[str, ...]  # innermost first, as module+offset
+    functions: tuple[str, ...] = ()  # one for each frame, and empty where no symbol covers it
+    modules: dict[str, str] = field(default_factory=dict)  # the build id or PDB identity of each in the stack
+    state: ThreadState | None = None
 
 
 @json_dataclass
@@ -58,7 +70,7 @@ class Record(JsonObject):
     stdout: str = ""
     stderr: str = ""
     output_cut: bool = False  # more was printed than is kept
-    threads: tuple[Thread, ...] = ()  # the faulting or calling one first
+    threads: tuple[Thread, ...] = ()  # the one at fault or at work first
     trouble: str | None = None  # what is wrong with the machine, if that can have caused the failure
     # The first call that was given a handle which the driver had been free to leave NULL, and that handle.
     unfilled_position: int | None = None

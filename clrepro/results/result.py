@@ -1,6 +1,6 @@
 """The result of one replay on one device, as `schemas/result.schema.json` describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, field
 from enum import StrEnum
 from typing import ClassVar, Self
@@ -87,6 +87,25 @@ class Attempts(JsonObject):
 
 
 @json_dataclass
+class Experiment(JsonObject):
+    """How a replay departed from its spec. The verdict of such a replay is never the spec's own."""
+
+    options: str = ""  # added to those of each build
+    env: dict[str, str] = field(default_factory=dict)
+    variant: str | None = None  # ran alone, in the main run's place
+
+    def __str__(self) -> str:
+        """Returns the flags of `replay` that make this experiment, quoted for a POSIX shell."""
+        import shlex
+
+        words = ["--variant", self.variant] if self.variant is not None else []
+        words += ["--options", self.options] if self.options else []
+        return shlex.join(
+            [*words, *(word for item in self.env.items() for word in ("--env", "=".join(item)))]
+        )
+
+
+@json_dataclass
 class Outcome(JsonObject):
     """How one run went: a variant, or the main run."""
 
@@ -132,6 +151,8 @@ class Result(Outcome):
     date: str = ""
     run: str = ""  # a random number that tells this run from others
     label: str = ""
+    experiment: Experiment | None = None
+    timeout: float | None = None  # that replaced the spec's
     variants: dict[str, Outcome] = field(default_factory=dict)
     driver: DriverFacts | None = None
     sanitizer: SanitizerReport | None = None
@@ -140,3 +161,13 @@ class Result(Outcome):
     @property
     def operating_system(self) -> str:
         return str(self.machine.get("os", {}).get("system", ""))
+
+    @property
+    def switches(self) -> dict[str, str]:
+        """Returns the driver switches that the run took from its caller's environment or from `--env`."""
+        return dict(self.machine.get("switches", {})) | (self.experiment.env if self.experiment else {})
+
+
+def own_results(results: Iterable[Result]) -> list[Result]:
+    """Returns the results that are no experiments. Only these say anything about the spec's bug."""
+    return [result for result in results if result.experiment is None]
