@@ -230,12 +230,12 @@ class History:
             if isinstance(counted, Memory) and counted.is_svm:
                 counted.is_used_after_release = action is Action.FREE  # the command frees it later
                 self._decoder.free(counted)
-            elif counted.ctype == "cl_event" and record.words[0] in self._listened:
+            elif counted.ctype == "cl_event" and counted in self._listened.values():
                 self._last_release[counted] = call
             elif counted.ctype not in ("cl_event", "void*"):
                 self._arguments.forget()
         if action is Action.SET_CALLBACK and subject and subject.ctype == "cl_event":
-            self._listened[record.words[0]] = subject
+            self._listened[record.taken] = subject
         elif action is Action.SET_EXEC_INFO and isinstance(subject, Kernel):
             subject.has_exec_info = call.omitted = True
             self.caveats.add("pointers")
@@ -340,7 +340,7 @@ class History:
 
     def _called_back(self, record: JournalRecord) -> None:
         event = self._listened.pop(record.words[0], None)
-        if event is None or event.is_foreign:
+        if event is None or event.is_foreign or record.code:
             return
         self._infer_wait(event, record.position)
         release = self._last_release.pop(event, None)

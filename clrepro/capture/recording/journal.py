@@ -101,6 +101,7 @@ class Journal:
             raise damaged(f"it has {len(content)} of its {header.end} bytes")
         self.header, self._content = header, content
         self.is_cut_short = header.is_cut_short
+        self.setting_thread = 0  # that of the latest clSetKernelArg that `records` has yielded
         # These are complete once `records` has run.
         self.count = 0
         self.devices: dict[int, Device] = {}
@@ -164,6 +165,7 @@ class Journal:
                     and (setting := read_setting(content, position))[0]
                     and not setting[1]
                 ):
+                    self.setting_thread = thread
                     yield position, setting[2:]
                 elif name is _SWITCH:
                     switch, value = map(self.text, read_words(content, position))

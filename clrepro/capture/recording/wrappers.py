@@ -24,6 +24,7 @@ _LAYER_ROLES = {
     Action.FINISH: "WAITS",
     Action.WAIT: "WAITS",
     Action.BUILD: "BUILDS",
+    Action.SET_CALLBACK: "SETS_CALLBACK",
     Action.LOOK_UP: "FINDS_EXTENSION",
 }
 _LAYER_ROLES_BY_NAME = {
@@ -32,7 +33,6 @@ _LAYER_ROLES_BY_NAME = {
     "clEnqueueSVMMemcpy": "COPIES_SVM",
     "clGetEventInfo": "POLLS",
     "clGetEventProfilingInfo": "POLLS",
-    "clSetEventCallback": "SETS_CALLBACK",
     "clGetProgramInfo": "QUERIES_PROGRAM",
     "clGetDeviceIDs": "LISTS_DEVICES",
     "clCreateKernelsInProgram": "CREATES_KERNELS",

@@ -183,7 +183,8 @@ word intercept(const struct function *function, dispatch next, word *arguments) 
     if (!header) return forward(next[function->slot], arguments);
     struct call call = {.function = function, .next = next, .arguments = arguments};
     enum role role = function->role;
-    if (role == POLLS && (function->slot != GET_EVENT_INFO || arguments[1] == EXECUTION_STATUS))
+    /* A callback asks once, and may hang in asking. */
+    if (role == POLLS && !in_callback && (function->slot != GET_EVENT_INFO || arguments[1] == EXECUTION_STATUS))
         return poll_event(&call, header);
 
     char path[TEXT_ROOM];

@@ -74,7 +74,7 @@ struct record {
     word returned; /* the journal's end at that moment; 0 while the call lasts */
     word code, result;
     word payload;  /* the data sent or received; for a build, the working directory; kernels' names; binaries */
-    word taken;    /* the journal's end when received data was copied */
+    word taken;    /* the journal's end when received data was copied; a callback's number */
     word arguments[];
 };
 
@@ -130,8 +130,12 @@ void note(unsigned kind, const word *arguments, unsigned count);
 void keep_sent(struct call *call);
 void keep_received(struct call *call);
 void settle_reads(void);
-void watch_callback(struct call *call);
+void settle_read_of(word event);
 void forget_memory(void);
+
+/* callbacks.c */
+extern _Thread_local int in_callback;
+void watch_callback(struct call *call);
 
 /* calls.c */
 word intercept(const struct function *function, dispatch next, word *arguments);

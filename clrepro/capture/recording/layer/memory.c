@@ -38,7 +38,6 @@ struct read {
 static atomic_flag busy = ATOMIC_FLAG_INIT;
 static struct span *mappings, *allocations;
 static struct read *_Atomic reads;
-static _Thread_local int in_callback;
 
 void forget_memory(void) {
     unlock(&busy);
@@ -211,6 +210,8 @@ void settle_reads(void) {
     if (reads && !in_callback) each_read(if_finished, 0);
 }
 
+void settle_read_of(word event) { each_read(if_its_event, event); }
+
 static void receive(struct call *call, struct area area) {
     if (field(call, BLOCKING)) {
         copy_now(call->record, area);
@@ -264,30 +265,4 @@ void keep_received(struct call *call) {
     } else if (receives(call)) {
         receive(call, transferred(call));
     }
-}
-
-struct listener {
-    void (*function)(word event, int32_t status, word data);
-    word data;
-};
-
-static void call_back(word event, int32_t status, struct listener *listener) {
-    struct listener theirs = *listener;
-    free(listener);
-    in_callback++;
-    if (status == 0 && journal()) {
-        each_read(if_its_event, event);
-        note(CALLED_BACK, &event, 1);
-    }
-    theirs.function(event, status, theirs.data);
-    in_callback--;
-}
-
-/* A callback is one more way in which the application learns that a command has finished. */
-void watch_callback(struct call *call) {
-    struct listener *listener = call->arguments[2] ? malloc(sizeof *listener) : NULL;
-    if (!listener) return;
-    *listener = (struct listener){(void (*)(word, int32_t, word))AT(call->arguments[2]), call->arguments[3]};
-    call->arguments[2] = WORD(call_back);
-    call->arguments[3] = WORD(listener);
 }
