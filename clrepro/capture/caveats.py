@@ -10,6 +10,11 @@ _MOST_DETAILS = 8
 _TEXTS = {
     "changed": NOT_SURVIVED + " {}",
     "cut": "The capture stops early, because the disk or a limit on its size was reached.",
+    "recorded": "The recorder made this on another machine. Its expected values are those that the driver "
+    "there gave, and may be wrong.",
+    "complaint": "The person who recorded it says that {}.",
+    "torn": "The recorder was cut short, as by a frozen machine, so the last second of calls may be missing.",
+    "changed headers": "These headers changed between two builds, and only their first form is kept: {}.",
     "binaries": "These programs are only binaries, so the spec runs on no other device: {}.",
     "threads": "The application called OpenCL from several threads. Replay makes their calls one at a time.",
     "processes": "Several processes used OpenCL. Replay makes their calls in one, a process at a time.",

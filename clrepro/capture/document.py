@@ -22,7 +22,7 @@ from clrepro.capture.analysis.queries import as_steps
 from clrepro.capture.analysis.threads import in_one_thread
 from clrepro.capture.caveats import Caveats
 from clrepro.capture.recording.application import Ending
-from clrepro.capture.recording.journal import Device, Header, Journal, open_journal
+from clrepro.capture.recording.journal import HERE, Device, Header, Journal, Origin, open_journal
 from clrepro.capture.writing.builder import SpecBuilder
 from clrepro.capture.writing.loops import fold
 from clrepro.capture.writing.payloads import Payloads
@@ -49,16 +49,20 @@ class Captured:
     calls: int
 
 
-def convert(headers: dict[Path, Header], ending: Ending, program: str, folder: Path) -> Captured:
+def convert(
+    headers: dict[Path, Header], ending: Ending, program: str, folder: Path, origin: Origin = HERE
+) -> Captured:
     """Returns the spec of the journals, and writes the files that the document names into `folder`."""
     caveats = Caveats()
     with ExitStack() as stack, collector_paused():
-        journals = [stack.enter_context(open_journal(path, header)) for path, header in headers.items()]
+        journals = [
+            stack.enter_context(open_journal(path, header, origin)) for path, header in headers.items()
+        ]
         histories = follow_journals(journals, caveats)
         keep_one_platform(histories, ending, caveats)
         calls, main, observed = _all_calls(histories, ending, caveats)
         context, device = _busiest_device(main, journals)
-        builder = SpecBuilder(calls, device, context, Payloads(folder), caveats)
+        builder = SpecBuilder(calls, device, context, Payloads(folder), caveats, origin)
         write_steps(builder, calls)
         steps = fold(builder.steps, builder.names, builder.has_leaks)
         gc.freeze()  # or else the collector's first run would visit them all, and take as long as a pass

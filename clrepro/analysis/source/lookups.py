@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol
 
 from clrepro import limits
@@ -24,6 +24,13 @@ class Unreachable(NamedTuple):
 class HeaderLookup(Protocol):
     def find(self, path: str) -> FoundFile | Unreachable | None:
         """Returns the file at a path that is absolute or starts at the driver's working folder."""
+
+
+class BuildFolder(HeaderLookup, Protocol):
+    """The working folder of an application's build, on this machine or another."""
+
+    def absolute(self, path: str) -> PurePosixPath:
+        """Returns the one spelling of a path that is absolute or starts at this folder."""
 
 
 def is_absolute(path: str) -> bool:
@@ -62,10 +69,13 @@ class SpecHeaders(NamedTuple):
 class DiskHeaders(NamedTuple):
     """Looks anywhere on this machine, as the driver of a build in `working_folder` does."""
 
-    working_folder: Path
+    working_folder: Path | str
+
+    def absolute(self, path: str) -> PurePosixPath:
+        return PurePosixPath(Path(os.path.normpath(Path(self.working_folder, path))).as_posix())
 
     def find(self, path: str) -> FoundFile | Unreachable | None:
-        file = Path(os.path.normpath(self.working_folder / path))
+        file = Path(self.absolute(path))
         try:
             if not file.is_file():
                 return None

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from heapq import heappop, heappush
-from pathlib import Path
 
 from clrepro.analysis.creation import describe_build, describe_object
 from clrepro.analysis.lifetime import count_references, note_use
-from clrepro.analysis.source.lookups import DiskHeaders
 from clrepro.analysis.stream import CLObject, Kernel, Mapping, Memory, Place, Program
 from clrepro.capture.analysis.binaries import BinaryOrigins
 from clrepro.capture.analysis.decoder import Decoder
@@ -220,7 +218,7 @@ class History:
             self._arguments.describe_failure(record.words, call)
         elif action is Action.BUILD:
             directory = call.data.read().decode(errors="surrogateescape") if call.data else "."
-            describe_build(call, DiskHeaders(Path(directory)))
+            describe_build(call, self.journal.origin.build_folder(directory))
         elif int in map(type, _svm_addresses(call)):
             call.omitted = True
             self.caveats.add("fine" if call.code == 0 else "unknown", call.name)

@@ -2,15 +2,16 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from clrepro import limits
+from clrepro.analysis.source.lookups import BuildFolder, DiskHeaders
 from clrepro.errors import InputError
-from clrepro.opencl.functions import all_functions, function
+from clrepro.opencl.functions import all_functions, find_function
 
 NOT_KEPT = 1  # in place of a blob's position: there was a pointer, but nothing could be copied from it
 FOREIGN, CALLED_BACK, DEVICE = (
@@ -19,7 +20,10 @@ FOREIGN, CALLED_BACK, DEVICE = (
     "a device",
 )  # records that are no core call
 
-_MAGIC = b"journal1"
+# Recordings must open in every later release. So a record keeps its layout, or the version changes and the
+# old layout stays readable. Functions may be added anywhere, since a recording lists them by name.
+VERSION = 1
+_MAGIC = b"journal%d" % VERSION
 _HEADER = struct.Struct("<8s6Q256Q")
 _HEAD = struct.Struct("<HHI")
 _REST = struct.Struct("<8xQqQQQ")  # `JournalRecord`, from `returned` to `taken`
@@ -75,6 +79,16 @@ class Device:
     extensions: frozenset[str] = frozenset()
 
 
+class Origin(NamedTuple):
+    """Where journals come from, if that is another machine or another release."""
+
+    build_folder: Callable[[str], BuildFolder] = DiskHeaders  # finds the headers of a build in that folder
+    functions: Sequence[str] = ()  # the layer's names for its numbers; by default those of the table
+
+
+HERE = Origin()
+
+
 def damaged(why: str) -> InputError:
     """Returns the error for a journal that cannot be read."""
     return InputError(f"the application's journal is damaged ({why}); capture it again")
@@ -96,10 +110,10 @@ def read_header(path: Path) -> Header | None:
 class Journal:
     """The recorded calls and data of one process."""
 
-    def __init__(self, header: Header, content: mmap.mmap) -> None:
+    def __init__(self, header: Header, content: mmap.mmap, origin: Origin = HERE) -> None:
         if not _HEADER.size <= header.end <= len(content) or header.end % 8:
             raise damaged(f"it has {len(content)} of its {header.end} bytes")
-        self.header, self._content = header, content
+        self.header, self._content, self.origin = header, content, origin
         self.is_cut_short = header.is_cut_short
         self.setting_thread = 0  # that of the latest clSetKernelArg that `records` has yielded
         # These are complete once `records` has run.
@@ -136,10 +150,11 @@ class Journal:
 
     def records(self) -> Iterator[tuple[int, JournalRecord | tuple[int, ...]]]:
         """Yields each record with its position. Of a successful clSetKernelArg it yields only the words."""
+        names = self.origin.functions or [row.name for row in all_functions()]
         kinds = {
             number: (row.name, len(row.parameters))
-            for number, row in enumerate(all_functions())
-            if row.returns
+            for number, row in enumerate(map(find_function, names))
+            if row and row.returns
         } | _NOTES
         layouts = {
             kind_number: (name, 6 + count, struct.Struct(f"<48x{count}Q").unpack_from)
@@ -147,10 +162,8 @@ class Journal:
         }
         content, end, position, count = self._content, self.header.end, _HEADER.size, 0
         read_head, read_setting, read_rest = _HEAD.unpack_from, _SETTING.unpack_from, _REST.unpack_from
-        sets_argument, new_call = (
-            all_functions().index(function("clSetKernelArg")),
-            tuple.__new__,
-        )  # twice as fast as JournalRecord()
+        sets_argument = names.index("clSetKernelArg")
+        new_call = tuple.__new__  # twice as fast as JournalRecord()
         while position < end and count < _MOST_CALLS:
             kind_number, thread, words = read_head(content, position)
             if not 0 < 8 * words <= end - position:
@@ -196,10 +209,10 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path, header: Header) -> Iterator[Journal]:
+def open_journal(path: Path, header: Header, origin: Origin = HERE) -> Iterator[Journal]:
     """Provides a journal, mapped into memory."""
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        yield Journal(header, content)
+        yield Journal(header, content, origin)
 
 
 def headers_in(folder: Path) -> dict[Path, Header]:

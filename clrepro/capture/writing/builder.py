@@ -12,7 +12,7 @@ from clrepro.capture.analysis.objects import (
     device_of,
 )
 from clrepro.capture.caveats import Caveats
-from clrepro.capture.recording.journal import Device
+from clrepro.capture.recording.journal import Device, Origin
 from clrepro.capture.writing.headers import Headers, PortableBuild
 from clrepro.capture.writing.names import LEAKED, Names
 from clrepro.capture.writing.payloads import Payloads
@@ -56,9 +56,10 @@ class SpecBuilder:
         context: CLObject | None,
         payloads: Payloads,
         caveats: Caveats,
+        origin: Origin,
     ) -> None:
         self.device, self.context, self.payloads, self.caveats = device, context, payloads, caveats
-        self.headers = Headers(payloads, caveats)
+        self.headers = Headers(payloads, caveats, origin.build_folder)
         self.steps: list[Document] = []
         self.declared: dict[str, Document] = {section: {} for section in SECTIONS}
         self.declared_context: Document | bool = False

@@ -1,13 +1,15 @@
 """Copies the headers that a build included into the spec's folder, and points the build at the copies."""
 
 import os
+import posixpath
 import re
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from clrepro.analysis.source.facts import Header
 from clrepro.analysis.source.locator import WORKING_FOLDER
-from clrepro.analysis.source.lookups import DiskHeaders, SpecHeaders, is_absolute
+from clrepro.analysis.source.lookups import BuildFolder, DiskHeaders, SpecHeaders, is_absolute
 from clrepro.analysis.source.options import INCLUDE_FOLDER, include_folders, include_option
 from clrepro.analysis.source.predefined import may_be_driver_header
 from clrepro.analysis.source.search import find_headers
@@ -33,10 +35,12 @@ class PortableBuild(NamedTuple):
 class Headers:
     """The headers that have been copied for the builds so far."""
 
-    def __init__(self, payloads: Payloads, caveats: Caveats) -> None:
-        self._payloads, self._caveats = payloads, caveats
+    def __init__(
+        self, payloads: Payloads, caveats: Caveats, build_folder: Callable[[str], BuildFolder] = DiskHeaders
+    ) -> None:
+        self._payloads, self._caveats, self._build_folder = payloads, caveats, build_folder
         self.copied: dict[str, bytes] = {}
-        self._destinations: dict[Path, str] = {}  # the folder below `included` for each folder on the disk
+        self._destinations: dict[PurePosixPath, str] = {}  # the place below `included` for each folder
 
     def portable_build(
         self, options: str, source: bytes, directory: str, given: list[bytes]
@@ -46,21 +50,23 @@ class Headers:
         `given` names the headers that the call passes itself. The source changes only where one of its
         directives spells out the absolute path of a header. What cannot be copied becomes a caveat.
         """
-        working_folder, embedded = Path(directory), dict.fromkeys(map(os.fsdecode, given), b"")
-        headers = find_headers(source, options, DiskHeaders(working_folder), embedded).headers
+        disk, embedded = self._build_folder(directory), dict.fromkeys(map(os.fsdecode, given), b"")
+        headers = find_headers(source, options, disk, embedded).headers
         by_folder: dict[str, list[Header]] = {}
         for header in headers:
             by_folder.setdefault(header.folder, []).append(header)
 
         copies: dict[str, bytes] = {}
         renamed = {
-            prefix: self._move(working_folder / prefix, members, copies)
+            prefix: self._move(disk.absolute(prefix), members, copies)
             for prefix, members in _by_absolute_prefix(by_folder, source, options).items()
         }
         moved = {
-            folder: self._move(working_folder / folder, by_folder.get(folder, []), copies)
+            folder: self._move(disk.absolute(folder), by_folder.get(folder, []), copies)
             for folder in dict.fromkeys([*reversed(include_folders(options)), WORKING_FOLDER])
-            if not self._keep_in_place(folder, by_folder.get(folder, []), working_folder, copies)
+            if not self._keep_in_place(
+                folder, by_folder.get(folder, []), disk.absolute(WORKING_FOLDER), copies
+            )
         }
         for path, content in copies.items():
             self.copied[path] = _rename_in_directives(content, renamed)
@@ -84,15 +90,16 @@ class Headers:
         return build._replace(options=f"{build.options} -I .".strip())
 
     def _keep_in_place(
-        self, folder: str, headers: list[Header], working_folder: Path, copies: dict[str, bytes]
+        self, folder: str, headers: list[Header], working_folder: PurePosixPath, copies: dict[str, bytes]
     ) -> bool:
         """Gives a folder's headers the same paths below the spec, and returns whether they can have them."""
         if inside_path(folder) is None:
             return False
-        if not all(Path(header.path).is_relative_to(working_folder) for header in headers):
+        if not all(PurePosixPath(header.path).is_relative_to(working_folder) for header in headers):
             return False
         contents = {
-            Path(header.path).relative_to(working_folder).as_posix(): header.content for header in headers
+            PurePosixPath(header.path).relative_to(working_folder).as_posix(): header.content
+            for header in headers
         }
         for path, content in contents.items():
             if _RESERVED_PATH.match(path) or self.copied.get(path, content) != content:
@@ -100,17 +107,17 @@ class Headers:
         copies |= contents
         return True
 
-    def _move(self, folder: Path, headers: list[Header], copies: dict[str, bytes]) -> str:
+    def _move(self, folder: PurePosixPath, headers: list[Header], copies: dict[str, bytes]) -> str:
         """Gives a folder's headers paths below `included`, and returns the folder's own new path."""
         if not headers:
             return "."
-        folder = Path(os.path.normpath(folder))
-        base = Path(os.path.commonpath([folder, *(Path(header.path).parent for header in headers)]))
+        parents = (PurePosixPath(header.path).parent for header in headers)
+        base = PurePosixPath(posixpath.commonpath([folder, *parents]))
         root = self._destinations.setdefault(base, f"included/{len(self._destinations) + 1}")
         contents = {
-            f"{root}/{Path(header.path).relative_to(base).as_posix()}": header.content for header in headers
+            f"{root}/{PurePosixPath(header.path).relative_to(base)}": header.content for header in headers
         }
-        new_folder = (Path(root) / folder.relative_to(base)).as_posix()
+        new_folder = (PurePosixPath(root) / folder.relative_to(base)).as_posix()
         if not any(path.startswith(f"{new_folder}/") for path in contents):
             contents[f"{new_folder}/placeholder"] = _PLACEHOLDER
         copies |= contents
