@@ -105,6 +105,7 @@ def outcome_facts(results: list[Result], one_by_one: bool) -> dict[str, str]:
         "device that ran": device_name(result),
         "label": result.label,
         "set-up confirmed": {True: "yes", False: "no", None: None}[result.setup_confirmed],
+        **{f"set-up: {condition}": answer for condition, answer in result.setup_answers.items()},
         **{f"variant {name}": variant.verdict for name, variant in result.variants.items()},
     }
     return {name: value for name, value in facts.items() if value}

@@ -62,10 +62,14 @@ def member_name(result: Result) -> str:
     return f"results/{day or 'undated'}-{result.verdict}-{fingerprint(result)}.json"
 
 
-def progress(result: Result) -> tuple[int, bool]:
+def progress(result: Result) -> tuple[int, bool, bool]:
     """Returns a key by which a run's final result outranks those that it saved before each attempt."""
     attempts = (outcome.attempts for outcome in (result, *result.variants.values()))
-    return sum(made.total for made in attempts if made), result.verdict != Verdict.SKIPPED
+    return (
+        sum(made.total for made in attempts if made),
+        not result.frozen_attempt,
+        result.verdict != Verdict.SKIPPED,
+    )
 
 
 def distinct(results: Iterable[Result]) -> dict[str, Result]:

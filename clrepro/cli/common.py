@@ -65,6 +65,14 @@ AllowSource = Annotated[
 ConfirmSetup = Annotated[
     bool, typer.Option("--confirm-setup", help="The conditions under `setup` hold here.")
 ]
+Setup = Annotated[
+    str | None,
+    typer.Option(
+        "--setup",
+        metavar="yes|no|unknown",
+        help="Whether the conditions under `setup` hold; or a list, as yes,no.",
+    ),
+]
 Executables = Annotated[
     list[str] | None,
     typer.Option("--exe", metavar="linux|windows", help="Build one self-contained executable. Repeatable."),

@@ -9,7 +9,8 @@ from clrepro.bundle import evidence
 from clrepro.bundle.members import Member
 from clrepro.bundle.writer import as_packed, check_packing, pack
 from clrepro.cli import common
-from clrepro.cli.replay_output import ask_about_setup, replay_and_print
+from clrepro.cli.replay_output import replay_and_print
+from clrepro.cli.setup_questions import setup_answers
 from clrepro.errors import InputError
 from clrepro.machine.drivers import driver_library
 from clrepro.outputs import is_stream
@@ -36,10 +37,11 @@ def command(
     drivers: common.Drivers = None,
     label: common.Label = None,
     confirm_setup: common.ConfirmSetup = False,
+    setup: common.Setup = None,
 ) -> None:
     """Pack a spec, its files and this machine's clinfo into one archive. Needs no driver."""
-    if not with_replay and (device or drivers or label or confirm_setup):
-        raise InputError("--device, --driver, --label and --confirm-setup go with --replay")
+    if not with_replay and (device or drivers or label or confirm_setup or setup):
+        raise InputError("--device, --driver, --label, --setup and --confirm-setup go with --replay")
     messages = sys.stderr if is_stream(target) else sys.stdout  # the archive may be going to stdout
     with common.open_input(source, analyses=True) as bundle, redirect_stdout(messages):
         extras = evidence.attachments(attached or ()) | evidence.clinfo_texts(clinfos or ())
@@ -56,7 +58,7 @@ def command(
                 device=parse_selector(device) if device else None,
                 drivers=tuple(drivers or ()),
                 label=label,
-                setup_confirmed=ask_about_setup(bundle.spec, confirm_setup),
+                setup_answers=setup_answers(bundle.spec, confirm_setup, setup),
                 on_wait=common.WaitLine(),
             )
             with as_packed(bundle) as packed:

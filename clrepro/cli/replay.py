@@ -52,6 +52,7 @@ def command(
     ] = None,
     bisect: Annotated[bool, typer.Option("--bisect", help="Exit as `git bisect run` wants.")] = False,
     confirm_setup: common.ConfirmSetup = False,
+    setup: common.Setup = None,
     allow_source: common.AllowSource = False,
     allow_env: common.AllowEnv = None,
     bless: Annotated[
@@ -80,10 +81,13 @@ def command(
             raise InputError("--save adds to an archive; make one with `clrepro pack --replay`")
         if save or junit_file:
             _check_outputs(bundle, save, junit_file)
+        if save:
+            _save_frozen_attempts(source, bundle.spec, label)
         if not (drivers or offline is not None or sanitize or bundle.spec.document.get("env")):
             list_devices_early()
         # Imported only now, while the drivers load.
-        from clrepro.cli.replay_output import ask_about_setup, replay_and_print
+        from clrepro.cli.replay_output import replay_and_print
+        from clrepro.cli.setup_questions import setup_answers
         from clrepro.run.options import Options
 
         options = Options(
@@ -95,7 +99,7 @@ def command(
             timeout=timeout,
             allow_source=allow_source,
             allow_env=frozenset(allow_env or ()),
-            setup_confirmed=ask_about_setup(bundle.spec, confirm_setup),
+            setup_answers=setup_answers(bundle.spec, confirm_setup, setup),
             label=label,
             sanitize=sanitize,
             cold=bisect,
@@ -127,6 +131,19 @@ def _check_outputs(bundle: Bundle, save: bool, junit_file: Path | None) -> None:
         from clrepro.report.junit import JUNIT_FILE
 
         check_output(junit_file, JUNIT_FILE, bundle.input_paths)
+
+
+def _save_frozen_attempts(archive: Path, spec: Spec, label: str | None) -> None:
+    """Saves what a frozen machine left behind. It comes first, since the machine may freeze again."""
+    from dataclasses import replace
+
+    from clrepro.bundle.writer import add_results
+    from clrepro.machine.privacy import scrub
+    from clrepro.run.attempt_markers import frozen_results
+
+    frozen = [replace(result, label=scrub(label or "")) for result in frozen_results(spec.id)]
+    if frozen and add_results(archive, frozen):
+        common.warn([f"An earlier attempt may have frozen this machine. That is now saved in {archive}."])
 
 
 def _status(verdict: Verdict, expect: Verdict | None, bisect: bool) -> int:

@@ -1,12 +1,9 @@
 """A replay as the terminal shows it."""
 
 import json
-import sys
 from collections.abc import Iterator
 
-import typer
-
-from clrepro.cli.common import say, warn
+from clrepro.cli.common import say
 from clrepro.plan.check import Spec
 from clrepro.report.phrases import failure_line, rate, sanitizer_lines, ulp_distance, where
 from clrepro.results.failure import Failure
@@ -17,17 +14,7 @@ from clrepro.results.result import (
 from clrepro.results.verdict import Symptom, Verdict
 from clrepro.run.options import Options
 from clrepro.run.replay import replay
-from clrepro.spec.problems import as_list
 from clrepro.terminal import one_line
-
-
-def ask_about_setup(spec: Spec, confirmed: bool) -> bool:
-    """Returns whether the spec's set-up holds, and asks the user if there is a terminal."""
-    conditions = as_list(spec.document.get("setup", []))
-    if confirmed or not conditions or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-        return confirmed
-    warn(["The bug needs these conditions:", *(f"  - {one_line(condition)}" for condition in conditions)])
-    return typer.confirm("Do they hold on this machine?", err=True)
 
 
 def replay_and_print(spec: Spec, options: Options, as_json: bool = False) -> list[Result]:

@@ -7,7 +7,7 @@ from string import Formatter
 from clrepro import limits, processes
 from clrepro.data import compare
 from clrepro.export.c_text import real, string, strings
-from clrepro.machine import privacy
+from clrepro.machine import privacy, release
 from clrepro.machine.switches import DRIVER_SWITCHES, RECORDED_SWITCHES
 from clrepro.machine.tdr import TDR_DEFAULTS, TDR_KEY
 from clrepro.opencl.constants import error_name
@@ -18,6 +18,7 @@ from clrepro.results import machine_trouble, messages, out_of_order, supervision
 from clrepro.results.driver_caches import CACHES_OFF
 from clrepro.results.failure import EXIT_STEP
 from clrepro.results.record import EXIT, Ending
+from clrepro.results.setup_words import ANSWER_WORDS, SETUP_QUESTION
 from clrepro.results.verdict import EXIT_STATUSES, Symptom, Verdict
 from clrepro.version import FORMAT
 
@@ -66,6 +67,10 @@ def constant_definitions() -> dict[str, str]:
         "TDR_DEFAULTS": f"{{{', '.join(map(str, TDR_DEFAULTS.values()))}}}",
         "SHARE_OF_TDR_DELAY": real(supervision.SHARE_OF_TDR_DELAY),
         **{f"SYMPTOM_{symptom.name}": string(symptom) for symptom in Symptom},
+        **{f"WORDS_FOR_{answer.name}": strings(words) for answer, words in ANSWER_WORDS.items()},
+        "AMD_VENDOR": string(release.AMD_VENDOR),
+        "AMD_LIBRARY": string(release.AMD_LIBRARY),
+        "UNNAMED_EDITION": string(release.UNNAMED_EDITION),
         "SLASH": string(privacy.SLASH),
         "ORDINARY_WORDS": strings(privacy.ORDINARY_WORDS),
         "ORDINARY_NAME": string(privacy.ORDINARY_NAME),
@@ -81,6 +86,7 @@ def constant_definitions() -> dict[str, str]:
         for status in statuses
     )
     templates = {name: text for name, text in vars(messages).items() if name.isupper()}
+    templates["SETUP_QUESTION"] = SETUP_QUESTION
     return (
         {name: f" {value}" for name, value in values.items()}
         | {"WINDOWS_EXCEPTIONS": f"(X) {' '.join(exceptions)}"}

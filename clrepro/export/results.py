@@ -22,7 +22,7 @@ def rejudged(spec: Spec, result: Result, name: str) -> Result:
         claimed: dict[Run, Outcome] = {None: result}
         claimed.update(result.variants.items())
         outcomes = {run: _outcome(spec, run, outcome) for run, outcome in claimed.items()}
-        outcomes = concluded(spec, outcomes, bool(result.setup_confirmed))
+        outcomes = concluded(spec, outcomes, bool(result.setup_confirmed), result.setup_answers)
     except (LookupError, NoBinary) as error:
         raise InputError(f"{name} does not fit the spec that it claims to have run: {error}") from None
     variants = {run: outcome.to_json() for run, outcome in outcomes.items() if run is not None}

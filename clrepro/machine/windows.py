@@ -50,6 +50,7 @@ def video_controllers() -> list[dict[str, str]]:
         "driver_version": "DriverVersion",
         "driver_date": "DriverDate",
         "driver_release": "RadeonSoftwareVersion",
+        "driver_edition": "RadeonSoftwareEdition",
     }
     controllers = []
     for values in _driver_keys(_DISPLAYS):

@@ -12,7 +12,7 @@ from clrepro.results import messages
 from clrepro.results.checked import Checked
 from clrepro.results.judge import OUTPUT_CHARACTERS, Judgement, locate, shortened
 from clrepro.results.record import Ending, Record
-from clrepro.results.result import Attempts, DeviceFacts, Outcome
+from clrepro.results.result import Attempts, DeviceFacts, Outcome, SetupAnswer
 from clrepro.results.verdict import Verdict, decisive_verdict
 from clrepro.spec.files import read
 from clrepro.spec.problems import as_list
@@ -74,10 +74,17 @@ def withdrawn(outcome: Outcome, reason: str) -> Outcome:
     return replace(outcome, verdict=Verdict.SKIPPED, reason=reason, attempts=attempts)
 
 
-def concluded(spec: Spec, outcomes: Mapping[Run, Outcome], is_setup_confirmed: bool) -> dict[Run, Outcome]:
+def concluded(
+    spec: Spec,
+    outcomes: Mapping[Run, Outcome],
+    is_setup_confirmed: bool,
+    answers: Mapping[str, SetupAnswer] | None = None,
+) -> dict[Run, Outcome]:
     """Returns one device's outcomes with the set-up applied, controls marked and load failures explained."""
+    if is_setup_confirmed:
+        answers = dict.fromkeys(as_list(spec.document.get("setup", [])), SetupAnswer.YES)
     final = {
-        run: _with_setup(_unless_vacuous(outcome, spec, run), spec, run, is_setup_confirmed)
+        run: _with_setup(_unless_vacuous(outcome, spec, run), spec, run, answers or {})
         for run, outcome in outcomes.items()
     }
     for run, outcome in outcomes.items():
@@ -97,19 +104,24 @@ def _unless_vacuous(outcome: Outcome, spec: Spec, run: Run) -> Outcome:
     return outcome
 
 
-def _with_setup(outcome: Outcome, spec: Spec, run: Run, is_main_confirmed: bool) -> Outcome:
+def _with_setup(outcome: Outcome, spec: Spec, run: Run, answers: Mapping[str, SetupAnswer]) -> Outcome:
     """Withholds a pass while a condition that the bug needs may be absent."""
     conditions = as_list(spec.runs[run].get("setup", []))
     if not conditions:
         return outcome
-    confirmed = as_list(spec.document.get("setup", [])) if is_main_confirmed else []
-    unconfirmed = [condition for condition in conditions if condition not in confirmed]
-    outcome = replace(outcome, setup_confirmed=not unconfirmed)
+    answers = {condition: answers[condition] for condition in conditions if condition in answers}
+    unconfirmed = [condition for condition in conditions if answers.get(condition) != SetupAnswer.YES]
+    outcome = replace(outcome, setup_confirmed=not unconfirmed, setup_answers=dict(answers))
     if not unconfirmed or outcome.verdict != Verdict.PASSED:
         return outcome
-    reason = messages.SETUP_UNCONFIRMED.format(conditions="; ".join(unconfirmed))
-    reason += messages.HOW_TO_CONFIRM_SETUP if run is None else ""
-    return replace(withdrawn(outcome, reason), is_pass_withheld=True)
+    if absent := [condition for condition, answer in answers.items() if answer == SetupAnswer.NO]:
+        reason = messages.SETUP_ABSENT.format(conditions="; ".join(absent))
+    elif all(condition in answers for condition in unconfirmed):
+        reason = messages.SETUP_UNKNOWN.format(conditions="; ".join(unconfirmed))
+    else:
+        reason = messages.SETUP_UNCONFIRMED.format(conditions="; ".join(unconfirmed))
+        reason += messages.HOW_TO_CONFIRM_SETUP if run is None else ""
+    return replace(withdrawn(outcome, reason), is_pass_withheld=True, passed_without_setup=bool(absent))
 
 
 def _explained_load_failures(spec: Spec, outcomes: Mapping[Run, Outcome]) -> Iterator[tuple[Run, Outcome]]:

@@ -1,5 +1,6 @@
 """The result of one replay on one device, as `schemas/result.schema.json` describes it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, field
 from enum import StrEnum
@@ -86,6 +87,22 @@ class Attempts(JsonObject):
         return number
 
 
+class SetupAnswer(StrEnum):
+    """What the person at the machine said about one condition under `setup`."""
+
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+
+@json_dataclass
+class UnfinishedAttempt(JsonObject):
+    """An attempt that began and never ended, which is all that a frozen machine leaves behind."""
+
+    attempt: int | None = None  # counted from 1
+    variant: str | None = None  # None for the main run
+
+
 @json_dataclass
 class Experiment(JsonObject):
     """How a replay departed from its spec. The verdict of such a replay is never the spec's own."""
@@ -124,6 +141,8 @@ class Outcome(JsonObject):
     binaries: dict[str, str] = field(default_factory=dict)  # the file of each program that came from one
     from_source: tuple[str, ...] = ()  # programs whose source stood in for a binary
     setup_confirmed: bool | None = None  # None if the spec has no `setup`
+    setup_answers: dict[str, SetupAnswer] = field(default_factory=dict)  # of the conditions that were asked
+    passed_without_setup: bool = False  # it was clean where a condition was absent; the verdict is `skipped`
     control: bool = False
     records: tuple[Json, ...] | None = None  # an exported program's, until `merge` has judged them
 
@@ -153,10 +172,24 @@ class Result(Outcome):
     label: str = ""
     experiment: Experiment | None = None
     timeout: float | None = None  # that replaced the spec's
+    label: str = ""  # the driver's release name, as people know it
+    unfinished: UnfinishedAttempt | None = None  # readers ask `frozen_attempt`
     variants: dict[str, Outcome] = field(default_factory=dict)
     driver: DriverFacts | None = None
     sanitizer: SanitizerReport | None = None
     machine: Json = field(default_factory=dict)  # as `machine.inventory` records it
+
+    @property
+    def frozen_attempt(self) -> UnfinishedAttempt | None:
+        """Returns the attempt in which the machine may have frozen, if there is one."""
+        if self.unfinished:
+            return self.unfinished
+        # The programs that releases up to 1.1.0 exported say so only in a reason.
+        pattern = r"attempt (\d{1,9}) of .* began and never finished: the machine may have frozen"
+        for variant, outcome in (*self.variants.items(), (None, self)):
+            if found := re.fullmatch(pattern, outcome.reason or ""):
+                return UnfinishedAttempt(int(found[1]), variant)
+        return None
 
     @property
     def operating_system(self) -> str:

@@ -9,19 +9,28 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
+from clrepro.machine.device import Device
+from clrepro.results import messages
+from clrepro.results.privacy import without_private_text
+from clrepro.results.result import Attempts, DeviceFacts, Result, UnfinishedAttempt
+from clrepro.results.verdict import Verdict
+from clrepro.version import __version__
+
 
 def _folder() -> Path:
     return user_state_path("clrepro", appauthor=False) / "begun"
 
 
 @contextmanager
-def marked_attempt(bundle: str, what: str) -> Iterator[None]:
-    """Keeps a marker on disk during the block. `what` says where the attempt runs."""
+def marked_attempt(bundle: str, device: Device, variant: str | None) -> Iterator[None]:
+    """Keeps a marker on disk during the block."""
+    what = f"on {device}" + (f" (variant '{variant}')" if variant else "")
+    facts = DeviceFacts.of(device).to_json()
     marker = _folder() / f"{bundle}.{os.getpid()}.{os.urandom(4).hex()}"
     with suppress(OSError):  # a read-only home is no reason not to run
         marker.parent.mkdir(parents=True, exist_ok=True)
         with marker.open("w") as stream:
-            json.dump({"what": what, "time": time.time()}, stream)
+            json.dump({"what": what, "time": time.time(), "device": facts, "variant": variant}, stream)
             stream.flush()
             os.fsync(stream.fileno())
     try:
@@ -29,6 +38,34 @@ def marked_attempt(bundle: str, what: str) -> Iterator[None]:
     finally:
         with suppress(OSError):
             marker.unlink()
+
+
+def frozen_results(bundle: str) -> list[Result]:
+    """Returns a result for each attempt at this bundle that was still running when the machine went down."""
+    results = []
+    for marker in _folder().glob(f"{bundle}.*"):
+        import psutil
+
+        with suppress(OSError, ValueError, KeyError):
+            content = json.loads(marker.read_bytes())
+            if content["time"] >= psutil.boot_time():
+                continue
+            variant = content["variant"]
+            run = "the main run" if variant is None else f"variant '{variant}'"
+            result = Result(
+                verdict=Verdict.SKIPPED,
+                reason=messages.ATTEMPT_UNFINISHED.format(
+                    attempt="an attempt", run=run, cause=messages.MAY_HAVE_FROZEN
+                ),
+                device=without_private_text(DeviceFacts.from_json(content["device"])),
+                attempts=Attempts(0),
+                unfinished=UnfinishedAttempt(variant=variant),
+                bundle=bundle,
+                version=__version__,
+                date=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(content["time"])),
+            )
+            results.append(result)
+    return results
 
 
 def unfinished(bundle: str) -> list[str]:

@@ -1,12 +1,13 @@
 """How a spec is to be replayed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from clrepro.errors import InputError
 from clrepro.machine.selector import Selector
 from clrepro.plan.ops import Check, Plan
+from clrepro.results.result import SetupAnswer
 from clrepro.run.supervisor import WaitCallback
 from clrepro.value_class import value_class
 
@@ -31,7 +32,8 @@ class Options:
     timeout: float | None = None  # replaces every timeout of the spec
     allow_source: bool = False
     allow_env: frozenset[str] = frozenset()
-    setup_confirmed: bool = False
+    setup_confirmed: bool = False  # answers yes for every condition
+    setup_answers: Mapping[str, SetupAnswer] | None = None
     label: str | None = None
     sanitize: bool = False
     cold: bool = False  # switches the drivers' caches off whatever the spec has observed

@@ -53,10 +53,22 @@ def replay(spec: Spec, options: Options) -> Iterator[Result]:
                     result = _result(spec, workers.source, device, outcomes, [*earlier, *workers.notes])
                     yield replace(
                         result,
-                        label=scrub(options.label or ""),
+                        label=scrub(
+                            options.label or (_release(device, machine()) if options.with_machine else "")
+                        ),
                         sanitizer=sanitizer,
                         machine=machine() if options.with_machine else {},
                     )
+
+
+def _release(device: Device | None, machine: Json) -> str:
+    from clrepro.machine.release import installed_release, recorded_release
+
+    if device is None:
+        return ""
+    return recorded_release(device.platform_vendor, device.board, machine) or installed_release(
+        device.library
+    )
 
 
 def _fitted(spec: Spec, options: Options, source: DeviceSource) -> tuple[Spec, Options]:

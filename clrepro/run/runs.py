@@ -70,7 +70,7 @@ class Runs:
                 if error.errno not in STORAGE_ERRORS:
                     raise
                 outcomes[run] = skipped(f"the temporary folder takes no more: {error.strerror}", chosen)
-        outcomes = concluded(self.spec, outcomes, self.options.setup_confirmed)
+        outcomes = concluded(self.spec, outcomes, self.options.setup_confirmed, self.options.setup_answers)
         return {run: outcomes[run] for run in self.spec.runs if run in outcomes}
 
     def _order(self) -> Iterator[Run]:
@@ -165,10 +165,9 @@ class Runs:
     def _attempt(
         self, run: Run, plan: Plan, device: Device, hang_stacks: bool = False, crash: str | None = None
     ) -> Record:
-        what = f"on {device}" + (f" (variant '{run}')" if run else "")
         with (
             self.workers.fresh(self.env_of(run)) as (worker, installed),
-            attempt_markers.marked_attempt(self.spec.id, what),
+            attempt_markers.marked_attempt(self.spec.id, device, run),
         ):
             same = device_selection.same_device(device, installed)
             if same is None or same.name != device.name:

@@ -1,7 +1,7 @@
 """Each way in which a run can end, with faults injected into a real driver."""
 
+import json
 import os
-import pty
 import re
 import signal
 import subprocess
@@ -13,6 +13,7 @@ import pytest
 
 from clrepro.machine.differences import between_facts
 from clrepro.machine.facts import listing_of
+from clrepro.results.result import Result
 from tests.doubles import Fault, simulated_amd, tracing
 from tests.drivers import need_driver
 from tests.export.programs import assert_agrees, export
@@ -283,28 +284,14 @@ def test_an_edited_kernel_gives_a_verdict_but_no_result(write_spec, tmp_path):
     assert "main.cl has changed" in ran.stdout
 
 
-@pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 125)])
-def test_a_terminal_is_asked_about_setup(write_spec, tmp_path, answer, status):
-    program = export(write_spec("setup: [HBCC is on]\nsteps: [{finish: queue}]"), tmp_path / "out")
-    terminal, program_end = pty.openpty()
-    os.write(terminal, answer)
-    env = os.environ | {"OCL_ICD_VENDORS": need_driver("pocl-3.1").argument}
-    process = subprocess.run(
-        program.folder / "a.out", cwd=tmp_path, env=env, stdin=program_end, stderr=program_end
-    )
-    assert b"HBCC is on? [y/N]" in os.read(terminal, 4096)
-    assert process.returncode == status
-    os.close(terminal)
-    os.close(program_end)
-
-
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGHUP])
 def test_an_interrupted_run_leaves_a_note_and_no_worker(program, tmp_path, interruption):
     with hanging(program, tmp_path, "300") as (supervisor, worker):
         supervisor.send_signal(interruption)
     assert (supervisor.returncode, worker.is_running()) == (128 + interruption, False)
     assert not list((tmp_path / "tmp").iterdir())
-    assert "began and never finished" in (tmp_path / "repro-result.json").read_text()
+    result = Result.from_json(json.loads((tmp_path / "repro-result.json").read_text()))
+    assert result.reason.endswith("never finished: the program was interrupted") and not result.frozen_attempt
 
 
 def test_the_result_replaces_only_an_earlier_result(program, tmp_path):

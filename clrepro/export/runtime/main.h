@@ -6,7 +6,9 @@ static const char repro_usage[] =
     "  --device KEY=VALUE,...  replace the spec's selector: platform, name, driver, type, index; or `any`\n"
     "  --attempts N            how often to run it\n"
     "  --timeout SECONDS       how long one call may take\n"
-    "  --confirm-setup         the conditions under `setup` hold\n"
+    "  --setup yes|no|unknown  whether the conditions under `setup` hold; or one answer each, as yes,no\n"
+    "  --confirm-setup         the same as --setup yes\n"
+    "  --label TEXT            the driver's release name, as people know it\n"
     "  --allow-env NAME        let the spec set this variable\n"
     "  --allow-source          let source stand in for a missing binary\n"
     "  --result FILE           where the result goes; by default repro-result.json\n"
@@ -66,9 +68,29 @@ static repro_selector repro_selector_option(const char *text)
     return wanted;
 }
 
+static void repro_setup_option(const char *text)
+{
+    size_t count = repro_condition_count(), given = 0;
+    const char **answers = repro_zeroed((count + strlen(text) + 1) * sizeof *answers);
+    int is_understood = 1;
+    for (const char *word = text, *end = NULL; !end || *end; word = end + 1) {
+        end = word + strcspn(word, ",");
+        const char *typed = repro_lowered(repro_trim(repro_format("%.*s", (int)(end - word), word)));
+        is_understood &= (answers[given++] = repro_setup_answer(typed)) != NULL && *typed;
+    }
+    if (!is_understood || (given != 1 && given != count))
+        repro_refuse(repro_format("--setup takes yes, no or unknown: one answer for all the conditions under `setup`, "
+                                  "or one for each of the %d, with commas between them", (int)count));
+    while (given < count)
+        answers[given++] = *answers;
+    repro_answers.setup = count ? answers : NULL;
+}
+
 static void repro_read_options(int argc, char **argv)
 {
-    const char *const *with_values = REPRO_LIST("--device", "--attempts", "--timeout", "--allow-env", "--result", NULL);
+    const char *const *with_values =
+        REPRO_LIST("--device", "--attempts", "--timeout", "--allow-env", "--result", "--setup", "--label", NULL);
+    repro_answers.conditions = repro_the_spec->runs[repro_run_number(NULL)].setup;
     const char **allowed = repro_options.allowed_env = repro_zeroed((size_t)argc * sizeof *allowed);
     for (int at = 1; at < argc; at++) {
         const char *option = repro_format("%.*s", (int)strcspn(argv[at], "="), argv[at]);
@@ -88,7 +110,11 @@ static void repro_read_options(int argc, char **argv)
         else if (repro_same(option, "--in-process"))
             repro_options.in_process = 1, repro_options.variant_in_process = value;
         else if (repro_same(argv[at], "--confirm-setup"))
-            repro_options.confirms_setup = 1;
+            repro_setup_option("yes");
+        else if (repro_same(option, "--setup"))
+            repro_setup_option(value);
+        else if (repro_same(option, "--label"))
+            repro_answers.label = value;
         else if (repro_same(argv[at], "--allow-source"))
             repro_options.allows_source = 1;
         else if (repro_listed(REPRO_LIST("--help", "-h", "/?", NULL), option))

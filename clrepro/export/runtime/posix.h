@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pwd.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -51,6 +52,13 @@ static FILE *repro_open(const char *path, const char *mode)
 static void repro_print(FILE *stream, const char *text)
 {
     fputs(text, stream);
+}
+
+/* Returns whether somebody typed an answer within the time. */
+static int repro_wait_for_typing(int seconds)
+{
+    struct pollfd input = {0, POLLIN, 0};
+    return poll(&input, 1, 1000 * seconds) > 0;
 }
 
 static void repro_setenv(const char *name, const char *value_or_null)
@@ -310,6 +318,22 @@ static char *repro_read_field(const char *path, const char *label)
     value += strspn(value, " \t:=\"");
     value[strcspn(value, "\"\n")] = 0;
     return *value ? value : NULL;
+}
+
+/* Returns the release of ROCm that a driver library is part of, or NULL. It lies in lib/ or in opencl/lib/. */
+static const char *repro_amd_release(const char *board, const char *library)
+{
+    const char *name = strrchr(library, '/');
+    (void)board;
+    if (!name || strncmp(name + 1, REPRO_AMD_LIBRARY, strlen(REPRO_AMD_LIBRARY)))
+        return NULL;
+    for (const char *const *up = REPRO_LIST("..", "../..", NULL); *up; up++) {
+        const char *path = repro_format("%.*s/%s/.info/version", (int)(name - library), library, *up);
+        const char *version = repro_read_file(path, 32).bytes;
+        if (strspn(version, "0123456789."))
+            return repro_format("ROCm %.*s", (int)strspn(version, "0123456789."), version);
+    }
+    return NULL;
 }
 
 static void repro_json_host(repro_text *json)

@@ -144,16 +144,57 @@ static void repro_check_installation(repro_outcome *outcome)
 }
 
 /* Withholds a pass while a condition that the bug needs may be absent. */
-static void repro_apply_setup(repro_outcome *outcome, const char *const *confirmed)
+static void repro_apply_setup(repro_outcome *outcome)
 {
-    repro_text unconfirmed = {0};
-    for (const char *const *condition = outcome->run->setup; condition && *condition; condition++)
-        if (!repro_listed(confirmed, *condition))
+    repro_text unconfirmed = {0}, absent = {0};
+    int is_answered = 1;
+    for (const char *const *condition = outcome->run->setup; condition && *condition; condition++) {
+        const char *answer = repro_answer_for(*condition);
+        is_answered &= answer != NULL;
+        if (!repro_same(answer, "yes"))
             repro_add_item(&unconfirmed, "; ", *condition);
-    outcome->setup_confirmed = !unconfirmed.size;
-    if (unconfirmed.size && repro_verdict_of(outcome) == REPRO_VERDICT_PASSED)
-        repro_withdraw(outcome, repro_format("%s%s", REPRO_SETUP_UNCONFIRMED(unconfirmed.bytes),
-                                             outcome->run->variant ? "" : REPRO_HOW_TO_CONFIRM_SETUP));
+        if (repro_same(answer, "no"))
+            repro_add_item(&absent, "; ", *condition);
+    }
+    if (!unconfirmed.size || repro_verdict_of(outcome) != REPRO_VERDICT_PASSED)
+        return;
+    outcome->passed_without_setup = absent.size != 0;
+    repro_withdraw(outcome, absent.size ? REPRO_SETUP_ABSENT(absent.bytes)
+        : is_answered ? REPRO_SETUP_UNKNOWN(unconfirmed.bytes)
+        : repro_format("%s%s", REPRO_SETUP_UNCONFIRMED(unconfirmed.bytes),
+                       outcome->run->variant ? "" : REPRO_HOW_TO_CONFIRM_SETUP));
+}
+
+/* The attempt that is being made, if there is one. */
+static struct {
+    const char *opening;
+    const repro_outcome *outcomes, *outcome;
+} repro_current;
+
+/* Saves the result as it stands if the current attempt never ends. The attempts before it make no pass. */
+static void repro_save_unfinished(int is_interrupted)
+{
+    const repro_run *run = repro_current.outcome->run;
+    int attempt = repro_attempts_made(repro_current.outcome) + 1;
+    repro_outcome *outcomes = repro_duplicate(repro_current.outcomes, (size_t)repro_the_spec->run_count * sizeof *outcomes);
+    repro_outcome *outcome = &outcomes[repro_run_number(run->variant)], *main_run = &outcomes[repro_run_number(NULL)];
+    const char *reason = REPRO_ATTEMPT_UNFINISHED(repro_format("attempt %d", attempt),
+            is_interrupted ? "the program was interrupted" : REPRO_MAY_HAVE_FROZEN,
+            run->variant ? repro_format("variant '%s'", run->variant) : "the main run");
+    if (repro_verdict_of(outcome) >= REPRO_VERDICT_PASSED)
+        repro_withdraw(outcome, reason);
+    if (!main_run->has_begun && !main_run->reason)
+        main_run->reason = reason;
+    outcome->unfinished_attempt = is_interrupted ? 0 : attempt;
+    repro_save_result(repro_current.opening, outcomes);
+    free(outcomes);
+}
+
+/* Runs at the exit, so that Ctrl+C or a closed window is not taken for a frozen machine. */
+static void repro_save_interruption(void)
+{
+    if (repro_interruption && repro_current.outcome)
+        repro_save_unfinished(1);
 }
 
 /* Returns why the values that a run expects of another are missing, or NULL if they are there. */
@@ -198,7 +239,7 @@ static int repro_gives_values_to(const repro_run *source, const repro_run *run)
     return 0;
 }
 
-static void repro_replay_run(repro_outcome *outcome, repro_outcome *outcomes, const char *opening, int in_process)
+static void repro_replay_run(repro_outcome *outcome, repro_outcome *outcomes, int in_process)
 {
     repro_outcome *main_run = &outcomes[repro_run_number(NULL)];
     int attempts = repro_options.in_process ? 1
@@ -207,15 +248,8 @@ static void repro_replay_run(repro_outcome *outcome, repro_outcome *outcomes, co
     if (!outcome->reason)
         outcome->reason = repro_missing_values(outcome->run, outcomes);
     for (int made = 0; made < attempts && !outcome->reason; made++) {
-        const char *earlier = main_run->reason;
-        const char *name = outcome == main_run ? "the main run" : repro_format("variant '%s'", outcome->run->variant);
-        const char *interim_reason =
-            repro_format("attempt %d of %s began and never finished: the machine may have frozen", made + 1, name);
-        outcome->reason = interim_reason;
-        main_run->reason = earlier ? earlier : interim_reason;
-        repro_save_result(opening, outcomes);
-        main_run->reason = earlier;
-        outcome->reason = NULL;
+        repro_current.outcome = outcome;
+        repro_save_unfinished(0);
         repro_attempt(outcome, in_process);
     }
     outcome->is_clean = outcome->attempts[REPRO_VERDICT_PASSED] == attempts;
@@ -226,7 +260,7 @@ static void repro_replay_run(repro_outcome *outcome, repro_outcome *outcomes, co
     if (outcome == main_run && outcome->run->signature_count && repro_verdict_of(outcome) == REPRO_VERDICT_PASSED
             && captured_on->name && repro_likeness(captured_on, outcome->device) < REPRO_SAME_DEVICE)
         repro_add_note(outcome, REPRO_PASSED_ELSEWHERE(captured_on->name));
-    repro_apply_setup(outcome, repro_options.confirms_setup ? main_run->run->setup : NULL);
+    repro_apply_setup(outcome);
 }
 
 /* Replays every run, saves and shows the result, and returns the exit status. */
@@ -236,25 +270,29 @@ static int repro_replay(void)
     repro_outcome *outcomes = repro_zeroed((size_t)count * sizeof *outcomes);
     repro_outcome *main_run = &outcomes[repro_run_number(NULL)];
     repro_outcome *reported = &outcomes[repro_run_number(repro_options.variant_in_process)];
-    const char *opening = NULL;
+    repro_current.outcomes = outcomes;
+    atexit(repro_save_interruption);
     for (int at = 0; at < count; at++)
         outcomes[at].run = &repro_the_spec->runs[at];
 
     main_run->reason = repro_prepare(main_run, main_run, in_process && main_run == reported);
-    if (main_run->device && !repro_options.confirms_setup)
-        repro_options.confirms_setup = repro_ask_about_setup(main_run->run->setup);
+    if (main_run->device)
+        repro_ask_about_setup();
+    if (main_run->device && repro_options.result_path)
+        repro_find_release_name(main_run->device);
     if (repro_options.result_path) {
         const repro_run *with_env = repro_refused_env(main_run->run) ? NULL : main_run->run;
-        opening = repro_result_opening(repro_perform(REPRO_DESCRIBE_MACHINE, with_env, NULL, NULL, 0).answer.bytes);
+        repro_current.opening = repro_result_opening(repro_perform(REPRO_DESCRIBE_MACHINE, with_env, NULL, NULL, 0).answer.bytes);
     }
     for (repro_outcome *outcome = outcomes; main_run->device && outcome < outcomes + count; outcome++) {
         if (in_process && outcome != reported && !repro_gives_values_to(outcome->run, reported->run))
             continue;
         if (outcome != main_run)
             outcome->reason = repro_prepare(outcome, main_run, 0);
-        repro_replay_run(outcome, outcomes, opening, in_process && outcome == reported);
+        repro_replay_run(outcome, outcomes, in_process && outcome == reported);
     }
-    repro_save_result(opening, outcomes);
+    repro_current.outcome = NULL;
+    repro_save_result(repro_current.opening, outcomes);
     reported = main_run->device ? reported : main_run;
     repro_show_outcome(reported);
     for (repro_outcome *outcome = outcomes; outcome < outcomes + count; outcome++)

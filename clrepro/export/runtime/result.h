@@ -4,10 +4,26 @@ enum { REPRO_EVIDENCE_BYTES = 1 << 16 }; /* of each text in a record, beyond wha
 
 #define REPRO_RESULT_START "{\"clrepro\": " REPRO_FORMAT
 
+/* What the person at the machine has said, in an option or when asked. */
+static struct {
+    const char *label;
+    const char *const *conditions; /* the main run's set-up */
+    const char **setup;            /* "yes", "no" or "unknown" for each of them; NULL if nobody was asked */
+} repro_answers;
+
+static const char *repro_answer_for(const char *condition)
+{
+    for (int at = 0; repro_answers.setup && repro_answers.conditions[at]; at++)
+        if (repro_same(repro_answers.conditions[at], condition))
+            return repro_answers.setup[at];
+    return NULL;
+}
+
 /* How one run went. The first attempt of each verdict stands for the others. */
 typedef struct {
     const repro_run *run;
-    int has_begun, is_clean, setup_confirmed, attempts[REPRO_VERDICT_COUNT];
+    int has_begun, is_clean, passed_without_setup, attempts[REPRO_VERDICT_COUNT];
+    int unfinished_attempt; /* its number, in the result that is saved before it */
     const char *reason; /* why it is skipped, where no attempt says so */
     repro_installed installed;
     const char *passed_over[REPRO_MOST_DEVICES], *notes[REPRO_MOST_DEVICES + 8];
@@ -153,6 +169,21 @@ static int repro_has_checked_all(const repro_outcome *outcome)
         && outcome->first[REPRO_VERDICT_PASSED].record.ending != REPRO_ENDING_STOPPED;
 }
 
+static void repro_json_setup(repro_text *json, const repro_outcome *outcome)
+{
+    repro_text answers = {0};
+    int is_confirmed = 1;
+    for (const char *const *condition = outcome->run->setup; *condition; condition++) {
+        is_confirmed &= repro_same(repro_answer_for(*condition), "yes");
+        repro_json_public(&answers, *condition, repro_answer_for(*condition));
+    }
+    repro_json(json, "setup_confirmed", is_confirmed ? "true" : "false");
+    if (answers.size)
+        repro_json(json, "setup_answers", "{%s}", answers.bytes);
+    if (outcome->passed_without_setup)
+        repro_json(json, "passed_without_setup", "true");
+}
+
 static void repro_json_outcome(repro_text *json, const repro_outcome *outcome)
 {
     repro_verdict verdict = repro_verdict_of(outcome);
@@ -186,7 +217,7 @@ static void repro_json_outcome(repro_text *json, const repro_outcome *outcome)
     if (outcome->choice && outcome->choice->from_source)
         repro_json_strings(json, "from_source", outcome->choice->from_source);
     if (outcome->run->setup)
-        repro_json(json, "setup_confirmed", outcome->setup_confirmed ? "true" : "false");
+        repro_json_setup(json, outcome);
     if (outcome->run->is_control)
         repro_json(json, "control", "true");
     repro_json_records(json, outcome);
@@ -204,6 +235,8 @@ static char *repro_result_opening(const char *platforms)
     repro_json_public(&json, "bundle", repro_the_spec->bundle);
     repro_json_public(&json, "date", date);
     repro_json(&json, "run", "\"%016llx\"", (unsigned long long)repro_unique_number());
+    if (repro_answers.label && *repro_answers.label)
+        repro_json_string(&json, "label", repro_answers.label);
     repro_json(&json, "machine", "{");
     repro_json_host(&json);
     repro_json(&json, "switches", "{");
@@ -221,6 +254,12 @@ static void repro_save_result(const char *opening, const repro_outcome *outcomes
     if (!repro_options.result_path)
         return;
     repro_add(&json, "%s", opening);
+    for (const repro_outcome *outcome = outcomes; outcome < outcomes + repro_the_spec->run_count; outcome++)
+        if (outcome->unfinished_attempt) {
+            repro_json(&json, "unfinished", "{\"attempt\": %d", outcome->unfinished_attempt);
+            repro_json_public(&json, "variant", outcome->run->variant);
+            repro_add(&json, "}");
+        }
     repro_json_outcome(&json, main_run);
     if (main_run->device) {
         repro_json(&json, "driver", "{\"loaded\": \"loader\"");

@@ -90,17 +90,62 @@ static void repro_show_outcome(const repro_outcome *outcome)
         repro_say(stdout, "  note: %s\n", *note);
 }
 
-static char *repro_prompt(const char *question)
+static char *repro_read_answer(void)
 {
-    static char answer[256];
-    repro_say(stderr, "%s ", question);
-    return repro_lowered(fgets(answer, sizeof answer, stdin) ? repro_trim(answer) : "");
+    repro_text answer = {0};
+    repro_extend(&answer, 0);
+    for (int byte; (byte = getchar()) != EOF && byte != '\n';)
+        repro_add(&answer, "%c", byte);
+    return repro_trim(answer.bytes);
 }
 
-static int repro_ask_about_setup(const char *const *conditions)
+static char *repro_prompt(const char *question)
 {
-    int holds = repro_can_ask();
-    for (; holds && conditions && *conditions; conditions++)
-        holds = *repro_prompt(repro_format("Is this so on this machine: %s? [y/N]", *conditions)) == 'y';
-    return holds;
+    repro_say(stderr, "%s ", question);
+    return repro_lowered(repro_read_answer());
+}
+
+/* Returns "yes", "no" or "unknown" for what was typed in lower case, or NULL if it is none of them. */
+static const char *repro_setup_answer(const char *typed)
+{
+    return repro_listed(REPRO_WORDS_FOR_YES, typed) ? "yes" : repro_listed(REPRO_WORDS_FOR_NO, typed) ? "no"
+        : repro_listed(REPRO_WORDS_FOR_UNKNOWN, typed) ? "unknown" : NULL;
+}
+
+static size_t repro_condition_count(void)
+{
+    size_t count = 0;
+    while (repro_answers.conditions && repro_answers.conditions[count])
+        count++;
+    return count;
+}
+
+static void repro_ask_about_setup(void)
+{
+    size_t count = repro_condition_count();
+    if (repro_answers.setup || !count || !repro_can_ask())
+        return;
+    repro_answers.setup = repro_zeroed(count * sizeof *repro_answers.setup);
+    for (size_t at = 0; at < count; at++) {
+        const char *question = repro_format("\n%s", REPRO_SETUP_QUESTION(repro_answers.conditions[at]));
+        while ((repro_answers.setup[at] = repro_setup_answer(repro_prompt(question))) == NULL)
+            repro_say(stderr, "Please type y, n or ?.\n");
+    }
+}
+
+/* Takes the driver's release name from the system, or else asks. A script at a terminal is not kept waiting. */
+static void repro_find_release_name(const repro_device *target)
+{
+    enum { PATIENCE_SECONDS = 45 };
+    if (!repro_answers.label && strstr(target->platform_vendor, REPRO_AMD_VENDOR))
+        repro_answers.label = repro_amd_release(target->board, target->library);
+    if (repro_answers.label || !repro_can_ask())
+        return;
+    repro_say(stderr, "\nThe driver for %s gives its version as %s.\n"
+                      "Its control panel or its download may call it something else, such as \"Adrenalin 20.5.1\".\n"
+                      "Type that release name if you know it, or just press Enter: ", target->name, target->driver);
+    if (repro_double_clicked() || repro_wait_for_typing(PATIENCE_SECONDS))
+        repro_answers.label = repro_format("%.200s", repro_read_answer());
+    else
+        repro_say(stderr, "\nThere was no answer, so the test goes on without one.\n");
 }

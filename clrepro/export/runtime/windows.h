@@ -4,6 +4,7 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
+#include <conio.h>
 #include <dbghelp.h>
 #include <direct.h>
 #include <fcntl.h>
@@ -146,6 +147,15 @@ static int repro_can_ask(void)
     DWORD mode;
     return GetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), &mode)
         && GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &mode);
+}
+
+/* Returns whether somebody began to type within the time. */
+static int repro_wait_for_typing(int seconds)
+{
+    for (double start = repro_clock(); repro_clock() < start + seconds; Sleep(50))
+        if (_kbhit())
+            return 1;
+    return 0;
 }
 
 /* Returns whether the console is this program's alone, and so closes with it. */
@@ -295,10 +305,11 @@ static double repro_tdr_setting(const char *name)
         ? defaults[at] : value;
 }
 
-/* Adds the video controllers that are present. The registry alone has those that were removed too. */
-static void repro_json_controllers(repro_text *json)
+/* Returns the registry keys of the video controllers that are present. The registry has removed ones too. */
+static const char **repro_controller_keys(void)
 {
-    enum { PRESENT_ONLY = 2, DRIVER_KEY_PROPERTY = 9 };
+    enum { PRESENT_ONLY = 2, DRIVER_KEY_PROPERTY = 9, MOST_CONTROLLERS = 256 };
+    const char **keys = repro_zeroed((MOST_CONTROLLERS + 1) * sizeof *keys), **next = keys;
     static const GUID displays = {0x4d36e968, 0xe325, 0x11ce, {0xbf, 0xc1, 0x08, 0x00, 0x2b, 0xe1, 0x03, 0x18}};
     struct { DWORD size; GUID kind; DWORD instance; ULONG_PTR reserved; } controller = {.size = sizeof controller};
     HMODULE setup = LoadLibraryExW(L"setupapi.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
@@ -308,18 +319,46 @@ static void repro_json_controllers(repro_text *json)
         repro_symbol(setup, "SetupDiGetDeviceRegistryPropertyW");
     HANDLE present = list ? list(&displays, NULL, NULL, PRESENT_ONLY) : NULL;
     wchar_t key[256] = {0};
-    for (DWORD number = 0; present && take(present, number, &controller); number++) {
+    for (DWORD number = 0; present && number < MOST_CONTROLLERS && take(present, number, &controller); number++) {
         if (!ask(present, &controller, DRIVER_KEY_PROPERTY, NULL, key, sizeof key - sizeof *key, NULL))
             continue;
         const char *adapter = repro_format("SYSTEM\\CurrentControlSet\\Control\\Class\\%s", repro_narrow(key));
-        if (!repro_read_registry(adapter, "DriverDesc"))
-            continue;
+        if (repro_read_registry(adapter, "DriverDesc"))
+            *next++ = adapter;
+    }
+    return keys;
+}
+
+/* Returns the release name of AMD's driver for a board. It is NULL if there is none, or the controllers disagree. */
+static const char *repro_amd_release(const char *board, const char *library)
+{
+    const char **keys = repro_controller_keys(), *found = NULL;
+    (void)library;
+    for (int needs_board = 1; needs_board >= 0 && !found; needs_board--)
+        for (const char **key = keys; *key; key++) {
+            const char *version = repro_read_registry(*key, "RadeonSoftwareVersion");
+            const char *edition = repro_read_registry(*key, "RadeonSoftwareEdition");
+            if (!version || !*version || (needs_board && !repro_same(repro_read_registry(*key, "DriverDesc"), board)))
+                continue;
+            const char *name = repro_format("%s %s", edition && *edition ? edition : REPRO_UNNAMED_EDITION, version);
+            if (found && !repro_same(found, name))
+                return NULL;
+            found = name;
+        }
+    return found;
+}
+
+static void repro_json_controllers(repro_text *json)
+{
+    for (const char **key = repro_controller_keys(); *key; key++) {
+        const char *adapter = *key;
         repro_json(json, NULL, "{");
         repro_json_string(json, "name", repro_read_registry(adapter, "DriverDesc"));
         repro_json_string(json, "driver", repro_read_registry(adapter, "ProviderName"));
         repro_json_string(json, "driver_version", repro_read_registry(adapter, "DriverVersion"));
         repro_json_string(json, "driver_date", repro_read_registry(adapter, "DriverDate"));
         repro_json_string(json, "driver_release", repro_read_registry(adapter, "RadeonSoftwareVersion"));
+        repro_json_string(json, "driver_edition", repro_read_registry(adapter, "RadeonSoftwareEdition"));
         repro_add(json, "}");
     }
 }

@@ -1,0 +1,51 @@
+"""Finds out which of a spec's set-up conditions hold here, from --setup or by asking."""
+
+import sys
+
+import typer
+
+from clrepro.cli.common import warn
+from clrepro.errors import InputError
+from clrepro.plan.check import Spec
+from clrepro.results.result import SetupAnswer
+from clrepro.results.setup_words import ANSWER_WORDS, SETUP_QUESTION
+from clrepro.spec.problems import as_list
+from clrepro.terminal import one_line
+
+
+def setup_answers(spec: Spec, is_confirmed: bool, typed: str | None) -> dict[str, SetupAnswer]:
+    """Returns the answer for each condition. There are none without an option or a terminal."""
+    conditions = as_list(spec.document.get("setup", []))
+    if is_confirmed and typed is not None:
+        raise InputError("--confirm-setup is the same as --setup yes; use one of them")
+    if is_confirmed:
+        return dict.fromkeys(conditions, SetupAnswer.YES)
+    if typed is not None:
+        return _from_option(conditions, typed)
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return {}
+    return {condition: _ask(condition) for condition in conditions}
+
+
+def _answer_of(typed: str) -> SetupAnswer | None:
+    return next((answer for answer, words in ANSWER_WORDS.items() if typed.strip().lower() in words), None)
+
+
+def _from_option(conditions: list[str], typed: str) -> dict[str, SetupAnswer]:
+    words = typed.split(",")
+    answers = [answer for word in words if word.strip() and (answer := _answer_of(word))]
+    if len(answers) != len(words) or len(answers) not in (1, len(conditions)):
+        raise InputError(
+            "--setup takes yes, no or unknown: one answer for all the conditions under `setup`, "
+            f"or one for each of the {len(conditions)}, with commas between them"
+        )
+    return dict(zip(conditions, answers * len(conditions), strict=False))
+
+
+def _ask(condition: str) -> SetupAnswer:
+    question = SETUP_QUESTION.format(condition=one_line(condition))
+    while not (
+        answer := _answer_of(typer.prompt(question, "", show_default=False, prompt_suffix=" ", err=True))
+    ):
+        warn(["Please type y, n or ?."])
+    return answer
