@@ -106,6 +106,8 @@ class StatementPrinter(ABC):
                 ]
                 qualifier = "const " * (ctype.endswith("*") and parameter.const)
                 return f"({qualifier}{ctype.replace('*', ' *')}[]){{{', '.join(spelled) or '0'}}}"
+            case ops.Notify(subject):
+                return "repro_on_event" if subject == "cl_event" else "repro_on_destruction"
             case ops.Out():
                 raise AssertionError("an output needs statements of its own")
             case _:

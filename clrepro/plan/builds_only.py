@@ -27,7 +27,7 @@ _NOT_COMPILED = ("clCreateProgramWithBinary", "clCreateProgramWithBuiltInKernels
 
 def builds_only(plan: ops.Plan, abilities: frozenset[str]) -> ops.Plan:
     """Returns a plan that only builds the programs. Each operation keeps its position."""
-    return replace(plan, steps=_Cutter(abilities).steps(plan.steps))
+    return replace(plan, steps=_Cutter(abilities).steps(plan.steps), is_concurrent=False, is_measured=False)
 
 
 def build_positions(plan: ops.Plan) -> dict[int, ops.Step]:
@@ -60,6 +60,8 @@ class _Cutter:
                 body = self.steps(op.steps)
                 has_calls = any(isinstance(inner, ops.Call) for _, inner in ops.walk(body))
                 return ops.Loop(op.count if has_calls else 1, body)
+            case ops.Threads() | ops.Callback():
+                return ops.Loop(1, self.steps(ops.inner_steps(op)))
             case ops.When():
                 return replace(op, ops=tuple(map(self._op, op.ops)))
             case ops.Allocate() | ops.Unset():

@@ -10,6 +10,7 @@ from clrepro.errors import InputError, suggestion
 from clrepro.machine.likeness import Likeness, NamedDevice, likeness_of
 from clrepro.plan.findings import Finding, FindingKind
 from clrepro.plan.lowering import Lowered, all_steps, lower
+from clrepro.plan.measures import compared_ids
 from clrepro.plan.observed import untriggerable
 from clrepro.plan.ops import Plan
 from clrepro.plan.state import Target
@@ -183,7 +184,9 @@ def _checked(draft: Draft, blessing: bool, problems: dict[Run, Problems]) -> Spe
         draft.read_steps_file()
     runs = _validated_runs(draft, problems)
     variants = _as_mapping(runs[None].get("variants"))
-    target = Target(tuple(variants), blessing=blessing)
+    documents = runs.values() if variants else ()
+    compared = compared_ids(step for document in documents for step in all_steps(document.get("steps")))
+    target = Target(tuple(variants), blessing=blessing, compared_ids=frozenset(compared))
     lowered: dict[Run, Lowered] = {}
     paths: dict[str, int] = {}
     counted: set[str] = set()

@@ -18,7 +18,19 @@ def listing(steps: Iterable[ops.Step], indent: str = "") -> Iterator[str]:
         label = "call" if step.label.startswith("call:") else step.label
         name = f" ({step.name})" if step.names and step.name != label.rpartition(" ")[2] else ""
         yield f"{indent}# {one_line(f'{step.number}{name}: {label}' if step.number else label)}"
+        yield from (indent + one_line(line) for line in _measures(step))
         yield from _lines(step.ops, indent)
+
+
+def _measures(step: ops.Step) -> Iterator[str]:
+    if step.leak_limit is not None:
+        yield f"(host) check that a round adds at most {step.leak_limit:g} bytes to the process's memory"
+    if timing := step.timing:
+        subject = "a typical round" if isinstance(step.ops[0], ops.Loop) else "this step"
+        other = f"step {timing.of}" if timing.of else f"in variant '{timing.variant}'"
+        unit = f"times as long as {other}" if timing.of or timing.variant else "s"
+        limit = f", and check that it takes at most {timing.at_most:g} {unit}" if timing.at_most else ""
+        yield f"(host) time {subject}{limit}"
 
 
 def _lines(operations: Iterable[ops.Op], indent: str) -> Iterator[str]:
@@ -28,8 +40,12 @@ def _lines(operations: Iterable[ops.Op], indent: str) -> Iterator[str]:
         match op:
             case ops.Call(on_success=inner) | ops.When(ops=inner):
                 yield from _lines(inner, indent + _INDENT)
-            case ops.Loop(steps=steps):
+            case ops.Loop(steps=steps) | ops.Callback(steps=steps):
                 yield from listing(steps, indent + _INDENT)
+            case ops.Threads(bodies):
+                for number, body in enumerate(bodies, 1):
+                    yield f"{indent}thread {number} of {len(bodies)}:"
+                    yield from listing(body, indent + _INDENT)
 
 
 def _line(op: ops.Op) -> str | None:
@@ -42,6 +58,11 @@ def _line(op: ops.Op) -> str | None:
             return text
         case ops.Loop():
             return f"repeat {op.count} times:"
+        case ops.Callback() if op.steps:
+            return f"whenever the driver calls {op.name}:"
+        case ops.Called():
+            status = "" if op.status is None else f", with status {op.status}"
+            return f"(host) wait for {op.name}, and check for {op.times} call{'s' * (op.times != 1)}{status}"
         case ops.When():
             return f"if {op.name} is {'' if op.is_set else 'not yet '}made:"
         case ops.Store() if not op.is_preparation:
@@ -83,6 +104,8 @@ def spell(value: ops.Value) -> str:
             return "{" + ", ".join(map(spell, items)) + "}"
         case ops.Out():
             return "&" + (value.names[0] if len(value.names) == 1 else "{" + ", ".join(value.names) + "}")
+        case ops.Notify():
+            return "callback"
         case ops.Status():
             return "&status"
     return str(value)

@@ -1,11 +1,12 @@
 """Lowers one document, object by object and step by step. Checking a spec is lowering it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from clrepro import limits
 from clrepro.opencl.functions import BUILDS
-from clrepro.plan import objects, programs
+from clrepro.plan import measures, objects, programs
 from clrepro.plan.findings import Finding
 from clrepro.plan.ops import Call, Loop, Op, Plan, Step, When
 from clrepro.plan.returns import with_returns
@@ -13,11 +14,14 @@ from clrepro.plan.state import ADDRESS, STEP, Lowering, Object, Target
 from clrepro.plan.verbs import call, kernels, lifetime, maps, query, synchronisation, transfers  # noqa: F401
 from clrepro.plan.verbs.common import VERBS
 from clrepro.spec.files import Files
+from clrepro.spec.nesting import inner_lists
 from clrepro.spec.problems import Document, LoweringError, Problem, Problems, SpecPath, as_list
 from clrepro.spec.validation import InvalidValue
 from clrepro.value_class import value_class
 
 DEFAULT_TIMEOUT = 30.0
+_CONCURRENT_VERBS = ("threads", "callback", "called")
+_VERB_NAMES = frozenset({*VERBS, "repeat", *_CONCURRENT_VERBS})
 
 
 @value_class
@@ -43,8 +47,9 @@ def all_steps(steps: Any) -> Iterator[Document]:
         step = step.raw if isinstance(step, InvalidValue) else step
         if isinstance(step, dict) and step.get("repeat") != 0:
             yield step
-            if "steps" in step:
-                yield from all_steps(step["steps"])
+            if "steps" in step or "threads" in step:
+                for _, inner in inner_lists(step):
+                    yield from all_steps(inner)
 
 
 class _DocumentLowering:
@@ -52,6 +57,7 @@ class _DocumentLowering:
         self.state = state
         self.damaged = {_enclosing_unit(problem.where) for problem in state.problems if not problem.warning}
         self.waiting: list[str] = []  # declared objects that are made as soon as there is a context
+        self.is_concurrent = False
         self.timeout = float(state.document.get("timeout", DEFAULT_TIMEOUT))
 
     def lowered(self) -> Lowered:
@@ -76,6 +82,8 @@ class _DocumentLowering:
             tuple(dict.fromkeys(state.binaries)),
             tuple(dict.fromkeys(state.from_source)),
             state.kinds,
+            self.is_concurrent,
+            bool(state.measurements),
         )
         self._refuse_unawaited_reads(plan)
         return Lowered(plan, state.paths, state.further_headers, state.findings, state.misfits)
@@ -90,8 +98,11 @@ class _DocumentLowering:
     def _declare(self) -> None:
         state = self.state
         steps = [
-            step for step in all_steps(state.document.get("steps")) if "create" in step or "build" in step
+            step
+            for step in all_steps(state.document.get("steps"))
+            if "create" in step or "build" in step or "time" in step
         ]
+        state.compared_ids |= measures.compared_ids(steps)
         state.named_by = {
             key: {str(step[key]) for step in steps if key in step} for key in ("create", "build")
         }
@@ -157,27 +168,66 @@ class _DocumentLowering:
             self._define_as_broken(step.raw)
             return Step((), "", where, timeout, ())
         self._begin(where, step)
-        verb = next(key for key in step if key in VERBS or key == "repeat")
+        verb = next(key for key in step if key in _VERB_NAMES)
         names, timeout = enclosing, step.get("timeout", timeout)
-        if verb in ("create", "build"):
+        if verb in ("create", "build", "callback"):
             names = (step[verb], *names)
         if "id" in step:
             names = (state.define(Object(step["id"], STEP), "id").name, *names)
         ops: list[Op] = []
+        timing = leak_limit = None
         try:
             if verb == "repeat":
                 ops = self._repeat(step, where, names, timeout)
+                leak_limit = measures.leak_limit(state, step) if ops else None
+            elif verb in _CONCURRENT_VERBS:
+                ops = self._concurrent(verb, step, where, names, timeout)
             else:
                 VERBS[verb](state, step)
                 ops = with_returns(state.ops, step) if "returns" in step or "then" in step else state.ops
+            timing = measures.timing(state, step, ops) if ops else None
         except LoweringError as mistake:
             state.complain(str(mistake), *mistake.at)
             self._define_as_broken(step)
         if "timeout" not in step:
             timeout = self._step_timeout(names, ops, timeout)
-        subject = step[verb]
+        subject = len(step[verb]) if verb == "threads" and isinstance(step[verb], list) else step[verb]
         label = f"{verb}: {', '.join(subject) if isinstance(subject, list) else subject}"
-        return Step(names, label, where, timeout, tuple(ops))
+        return Step(names, label, where, timeout, tuple(ops), timing, leak_limit)
+
+    def _inner_steps(
+        self,
+        step: Document,
+        where: SpecPath,
+        names: tuple[str, ...],
+        timeout: float,
+        path: SpecPath,
+        inner: list[Any],
+    ) -> tuple[Step, ...]:
+        """Lowers a list of steps inside a step, and then makes that step the current one again."""
+        was_tainted = self.state.tainted
+        body = [self._step(child, (*where, *path, at), names, timeout) for at, child in enumerate(inner)]
+        self._begin(where, step)
+        self.state.tainted |= was_tainted
+        return tuple(lowered for lowered in body if lowered.ops)
+
+    def _concurrent(
+        self, verb: str, step: Document, where: SpecPath, names: tuple[str, ...], timeout: float
+    ) -> list[Op]:
+        from clrepro.plan import concurrency
+
+        self.is_concurrent = True
+        if verb == "called":
+            return concurrency.called(self.state, step)
+        self._refuse_deep_nesting(where)
+        lower_steps = partial(self._inner_steps, step, where, names, timeout)
+        if verb == "callback":
+            return concurrency.callback(self.state, step, lower_steps)
+        return concurrency.threads(self.state, step, lower_steps, sum(1 for _ in all_steps([step])))
+
+    def _refuse_deep_nesting(self, where: SpecPath) -> None:
+        if len(where) > 2 * limits.LOOP_DEPTH:
+            raise LoweringError(f"repeats are nested past the limit of {limits.LOOP_DEPTH}")
 
     def _define_as_broken(self, step: Any) -> None:
         """Defines the names that a faulty step meant to give, so that later steps draw no further errors."""
@@ -185,37 +235,33 @@ class _DocumentLowering:
             arguments = inner["args"] if isinstance(inner.get("args"), dict) else {}
             given = (value for key, value in arguments.items() if key not in ("kernel", "source_kernel"))
             outputs = [value.get("result") if isinstance(value, dict) else value for value in given]
-            named = [inner.get(key) for key in ("event", "user_event", "result")] + outputs
+            named = [inner.get(key) for key in ("event", "user_event", "result", "callback")] + outputs
             for name in (item for value in named for item in (value if isinstance(value, list) else [value])):
                 if isinstance(name, str) and name not in self.state.objects:
                     self.state.objects[name] = Object(name, "", broken=True)
 
     def _repeat(self, step: Document, where: SpecPath, names: tuple[str, ...], timeout: float) -> list[Op]:
         state, count = self.state, int(step["repeat"])
-        if len(where) > 2 * limits.LOOP_DEPTH:
-            raise LoweringError(f"repeats are nested past the limit of {limits.LOOP_DEPTH}")
+        self._refuse_deep_nesting(where)
         if count == 0:
             return []
-        outer = state.rounds, state.in_loop
+        outer = state.rounds, state.in_loop, state.loops
         made_before = [held for held in state.made_on_demand if held.made]
         state.rounds, state.in_loop = state.rounds * count, state.in_loop or count > 1
-        body = [
-            self._step(child, (*where, "steps", at), names, timeout) for at, child in enumerate(step["steps"])
-        ]
-        state.rounds, state.in_loop = outer
-        self._begin(where, step)
+        state.loops = (*state.loops, (where, count))
+        inner = self._inner_steps(step, where, names, timeout, ("steps",), step["steps"])
+        state.rounds, state.in_loop, state.loops = outer
         for lost in (held for held in made_before if not held.made and count > 1):
             state.complain(
                 f"'{lost.name}' is made before this repeat and released in it, so round 2 would lack it"
             )
-        inner = tuple(lowered for lowered in body if lowered.ops)
         return [Loop(count, inner)] if inner else []
 
     def _end(self) -> Step:
         state = self.state
         live = {
             queue.name: When(queue.name, True, (Call("clFinish", (queue.value,)),))
-            for queue in state.queues
+            for queue in (*state.queues, *state.own_queues)
             if queue.made and queue.references > 0 and not queue.on_device and state.document.get("end", True)
         }
         ops = [op if name in state.may_be_null else op.ops[0] for name, op in live.items()]
@@ -235,6 +281,9 @@ class _DocumentLowering:
 def _enclosing_unit(where: SpecPath) -> SpecPath:
     """Returns the path of the step or the object that a place lies in."""
     length = 1 if where[:1] == ("context",) else 2
-    while where[:1] == ("steps",) and where[length : length + 1] == ("steps",) and len(where) > length + 1:
-        length += 2
+    while where[:1] == ("steps",) and len(where) > length + 1:
+        inner = {"steps": 2, "threads": 3}.get(str(where[length]))  # the parts of the path to an inner step
+        if inner is None or len(where) < length + inner:
+            break
+        length += inner
     return where[:length]

@@ -229,6 +229,7 @@ def make(state: Lowering, name: str) -> None:
     """Makes a declared object. Its faults are reported at its declaration, wherever it is made."""
     section, declared = state.declared[name]
     made, here, was_tainted = state.objects[name], state.where, state.tainted
+    state.note_making(name)
     made.made, made.references, made.rounds = True, 1, state.rounds
     if made.broken:
         state.tainted = True

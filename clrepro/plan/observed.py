@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from clrepro.errors import suggestion
 from clrepro.opencl.functions import BUILDS, function
 from clrepro.plan.lowering import Lowered, all_steps
-from clrepro.plan.ops import Call, Check, CheckNumber, CheckText, Plan, walk
+from clrepro.plan.ops import Call, Called, Check, CheckNumber, CheckText, Plan, walk
 from clrepro.plan.returns import error_codes
 from clrepro.spec.problems import Document, Problem, SpecPath, as_list, describe_value, items_under
 from clrepro.value_class import value_class
@@ -28,10 +28,16 @@ def _possible_failures(plan: Plan, document: Document) -> set[_PossibleFailure]:
         found.add(_PossibleFailure("wrong-output"))
     calls, latest = set(), None
     for step, op in walk(plan.steps):
+        if step.leak_limit is not None:
+            found.add(_PossibleFailure("leak", step.names))
+        if step.timing and step.timing.at_most is not None:
+            found.add(_PossibleFailure("slowdown", step.names))
         if isinstance(op, Call):
             calls.add((step.names, op.function, op.accept))
             latest = step, op.function
-        elif isinstance(op, CheckText | CheckNumber) or (isinstance(op, Check) and op.expect is not None):
+        elif isinstance(op, CheckText | CheckNumber | Called) or (
+            isinstance(op, Check) and op.expect is not None
+        ):
             known_bad_values = (
                 tuple(position for position, _ in op.known_bad_values) if isinstance(op, Check) else ()
             )
@@ -133,7 +139,9 @@ def _hint(key: str, wanted: object, failures: set[_PossibleFailure], misfit: str
     if key == "got":
         return f": {misfit}" if misfit else ": it needs a read with 'expect'"
     reasons = {
-        "wrong-result": ": it needs a read or a query with 'expect'",
+        "wrong-result": ": it needs a read or a query with 'expect', or 'called'",
+        "leak": ": it needs a repeat with 'leak'",
+        "slowdown": ": it needs a step with 'time'",
         "wrong-output": ": it needs 'expected.stdout', and belongs to no step or call",
         "error": ": an error from a build is a build-failure",
         "signal": ": only a crash has a signal",

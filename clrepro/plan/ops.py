@@ -6,10 +6,10 @@ Every variable holds one 64-bit number: an object, an address or an answer. It s
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Literal
+from typing import Final, Literal
 
 from clrepro.data.types import ElementType
 from clrepro.data.values import Data, Tolerance
@@ -18,6 +18,7 @@ from clrepro.value_class import value_class
 
 POISON = 0xCD  # fills memory that the driver is to write, so that a read which does nothing cannot pass
 SUCCESS = (0,)
+FAILED: Final = "failed"  # stands for any negative status of a command
 
 
 class VariableKind(Enum):
@@ -94,7 +95,14 @@ class Status:
     """The address where the call leaves its error code, zeroed before it."""
 
 
-Value = Scalar | Text | Bytes | Array | Struct | Out | Status
+@value_class
+class Notify:
+    """The function that a driver calls back. The call's user data is the variable of a `Callback`."""
+
+    subject: str  # the C type of the object that it is about
+
+
+Value = Scalar | Text | Bytes | Array | Struct | Out | Status | Notify
 
 
 @dataclass(slots=True)
@@ -226,7 +234,48 @@ class Loop:
     steps: tuple[Step, ...]
 
 
-Op = Call | Allocate | Store | CopyRows | Check | CheckText | CheckNumber | When | Unset | Loop
+@value_class
+class Threads:
+    """Runs each body on a thread of its own. They are released together, and it ends when all have."""
+
+    bodies: tuple[tuple[Step, ...], ...]
+    are_copies: bool  # of one list of steps, each with variables of its own
+
+
+@value_class
+class Callback:
+    """Prepares a callback, which the next call registers. The steps run whenever the driver calls it."""
+
+    name: str  # of the variable that stands for its registrations
+    steps: tuple[Step, ...]
+    captured: tuple[str, ...]  # the variables that it reads, with the values that they have at registration
+    own: tuple[str, ...]  # those that each call has for itself; any other that it makes outlives it
+
+
+@value_class
+class Called:
+    """Waits for the calls of a callback's latest registrations, and checks them."""
+
+    name: str
+    registrations: int
+    times: int
+    status: int | Literal["failed"] | None  # FAILED is any negative one, and None any at all
+
+
+HostOp = Allocate | Store | CopyRows | Check | CheckText | CheckNumber | Unset | Called
+Op = Call | HostOp | When | Loop | Threads | Callback
+_NESTING = {Loop, Threads, Callback}
+
+
+@value_class
+class Timing:
+    """Has a step timed, or each round of it if it is a loop. It is judged after its last round."""
+
+    key: str  # the step's id, or else its place
+    rounds: int  # in the whole run
+    at_most: float | None  # seconds, or a ratio to one of the next two; None if it is only measured
+    of: str | None = None  # the key of an earlier step
+    variant: str | None = None  # the run whose step with the same key is compared; there it is only measured
 
 
 @value_class
@@ -238,6 +287,8 @@ class Step:
     where: tuple[str | int, ...]  # the keys and positions that lead to it in the spec
     timeout: float  # seconds, for each call
     ops: tuple[Op, ...]
+    timing: Timing | None = None
+    leak_limit: float | None = None  # of a loop: the bytes that each round may add to the process's memory
 
     @property
     def number(self) -> str:
@@ -265,6 +316,8 @@ class Plan:
     binaries: tuple[tuple[str, str], ...] = ()  # each program that is loaded from a binary, and the file
     from_source: tuple[str, ...] = ()  # programs whose source stands in for a binary
     kinds: dict[str, VariableKind] = field(default_factory=dict)
+    is_concurrent: bool = False  # it has threads or callbacks
+    is_measured: bool = False  # it has a step with `timing` or `leak_limit`
 
 
 def arguments_of(call: Call) -> dict[str, Value]:
@@ -285,12 +338,26 @@ def walk(steps: Iterable[Step]) -> Iterator[tuple[Step, Op]]:
     for step in steps:
         for op in flatten(step.ops):
             yield step, op
-            if isinstance(op, Loop):
-                yield from walk(op.steps)
+            if type(op) in _NESTING:
+                yield from walk(inner_steps(op))
+
+
+def inner_steps(op: Op) -> tuple[Step, ...]:
+    """Returns the steps inside a loop or a callback, or those of all threads in turn."""
+    if isinstance(op, Threads):
+        return tuple(step for body in op.bodies for step in body)
+    return op.steps if isinstance(op, Loop | Callback) else ()
+
+
+def with_inner_steps(op: Op, change: Callable[[tuple[Step, ...]], tuple[Step, ...]]) -> Op:
+    """Returns the operation with a change made to each list of steps inside it."""
+    if isinstance(op, Threads):
+        return replace(op, bodies=tuple(map(change, op.bodies)))
+    return replace(op, steps=change(op.steps)) if isinstance(op, Loop | Callback) else op
 
 
 def flatten(ops: Iterable[Op]) -> Iterator[Op]:
-    """Yields one step's operations and the conditional ones inside them, without entering loops."""
+    """Yields one step's operations and the conditional ones inside them, without entering inner steps."""
     for op in ops:
         yield op
         if isinstance(op, Call) and op.on_success:

@@ -195,8 +195,11 @@ def build(state: Lowering, name: str) -> None:
         state.call("clCompileProgram", Variable(name), 1, _DEVICE, options, *header_arguments, None, None)
 
 
-def kernel(state: Lowering, reference: str, *at: str | int) -> Object:
-    """Returns the kernel object that a name stands for, and makes it if this is its first use."""
+def kernel(state: Lowering, reference: str, *at: str | int, sets_arguments: bool = False) -> Object:
+    """Returns the kernel object that a name stands for, and makes it if this is its first use.
+
+    Two threads must not set one kernel's arguments at once, so a thread or a callback makes its own for that.
+    """
     found = state.objects.get(reference)
     if found and found.broken:
         state.tainted = True
@@ -206,6 +209,15 @@ def kernel(state: Lowering, reference: str, *at: str | int) -> Object:
     program = program or _only_program(state, name, at)
     full = f"{program}.{name}"
     made = state.objects.get(full)
+    if (
+        sets_arguments
+        and state.actor
+        and full not in state.actor.replaced
+        and made
+        and made.is_implied_kernel
+    ):
+        state.actor.private.add(full)
+        made = None
     if made is None or made.ctype != "cl_kernel":
         if made is not None:
             raise LoweringError(f"'{full}' is also a step's id; choose another id", *at)

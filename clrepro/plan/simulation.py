@@ -161,6 +161,9 @@ class Simulation:
                         yield from self._run_if(not call.code, step, op.on_success)
                 case ops.Loop():
                     yield from self._loop(op, site.position)
+                case ops.Threads() | ops.Callback():
+                    for inner in ops.inner_steps(op):
+                        yield from self._run(inner, inner.ops)
                 case ops.When():
                     yield from self._run_if((op.name in self.objects) == op.is_set, step, op.ops)
                 case ops.Unset():

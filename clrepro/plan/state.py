@@ -30,6 +30,9 @@ from clrepro.value_class import value_class
 
 ADDRESS = "void*"
 STEP = "step"
+CALLBACK = "callback"
+_NO_NUMBERS = (*HANDLES, ADDRESS, STEP, CALLBACK)
+Loops = tuple[tuple[SpecPath, int], ...]  # the repeats around a step, each with its count
 _MOST_SUGGESTED = 2000  # the latest names of a type, among which a misspelt one is looked for
 _RESERVED = ("context", "device", "platform", "end", "exit")
 _NOUNS = {"cl_mem": "buffer", "cl_command_queue": "queue", ADDRESS: "address", STEP: "step id"}
@@ -69,9 +72,33 @@ class Object:
     on_device: bool = False
     broken: bool = False  # its definition was faulty, so nothing about its use is worth saying
     mappings: list[Mapping] = field(default_factory=list)
+    loops: Loops = ()  # around a callback's registration
+    is_destructor: bool = False  # a callback that is told no status
 
     def __post_init__(self) -> None:
         self.value = Variable(self.name)
+
+    @property
+    def is_implied_kernel(self) -> bool:
+        return self.on_demand and self.ctype == "cl_kernel"
+
+    @property
+    def variable_type(self) -> str:
+        return ADDRESS if self.ctype == CALLBACK else self.ctype
+
+
+class Actor:
+    """A thread or a callback, while its steps are lowered."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        # For each name that it has made: the object that had the name before, and its attributes then.
+        self.replaced: dict[str, tuple[Object | None, dict[str, object]]] = {}
+        self.made: dict[str, Object] = {}  # filled in after its last step
+        self.private: set[str] = set()  # names that must go on meaning, outside it, what they meant before
+        self.temporaries: set[str] = (
+            set()
+        )  # other than blocks of memory, which are made before the first step
 
 
 def noun(ctype: str) -> str:
@@ -86,6 +113,7 @@ class Target:
     device_name: str | None = None  # None while no device is known: the first binary stands in
     allow_source: bool = False
     blessing: bool = False  # files of expected values need not exist yet
+    compared_ids: frozenset[str] = frozenset()  # of the steps whose time another run may ask for
     likeness: Likeness | None = None  # to the device of a capture; None for other specs, or an unknown device
 
 
@@ -130,6 +158,14 @@ class Lowering:
         self.ops: list[Op] = []
         self.rounds = 1  # how often the current step runs
         self.in_loop = False
+        self.loops: Loops = ()
+        self.actor: Actor | None = None  # None for the main thread
+        self.hidden_names: dict[str, str] = {}  # each with the kind of actor that kept it to itself
+        self.own_queues: list[Object] = []  # those among them that `end` finishes
+        self.copied_steps = 0
+        self.compared_ids = set(target.compared_ids)
+        self.timed_ids: list[str] = []
+        self.measurements = 0
         self.has_deferred_checks = False
         self.tainted = False  # the current step has a fault that others may merely follow from
         self._shared: dict[object, Variable] = {}
@@ -147,17 +183,44 @@ class Lowering:
     def add(self, made: Object) -> Object:
         """Adds an object under its name, and returns it."""
         made.rounds = self.rounds
+        return self._enter(made)
+
+    def take_over(self, made: Object) -> None:
+        """Gives later steps an object that a thread or a callback has made."""
+        earlier = self.objects.get(made.name)
+        if earlier and (
+            earlier.on_demand or made.name in self.declared
+        ):  # lists hold these by their identity
+            self.note_making(made.name)
+            vars(earlier).update(vars(made))
+        else:
+            self._enter(made)
+
+    def note_making(self, name: str) -> None:
+        """Notes that the current thread or callback is about to make the object of this name."""
+        if self.actor and name not in self.actor.replaced:
+            earlier = self.objects.get(name)
+            self.actor.replaced[name] = earlier, dict(vars(earlier)) if earlier else {}
+
+    def count_measurement(self) -> None:
+        self.measurements += 1
+        if self.measurements > limits.MEASUREMENTS:
+            raise LoweringError(f"this takes the run past the limit of {limits.MEASUREMENTS} measured steps")
+
+    def _enter(self, made: Object) -> Object:
+        self.note_making(made.name)
         is_new = made.name not in self.objects
         if is_new:
             self._names_by_type[made.ctype].append(made.name)
         self.objects[made.name] = made
         if made.ctype != STEP:
-            is_implied = made.on_demand and made.ctype == "cl_kernel"
-            self.variables[made.name] = made.ctype
-            self.kinds[made.name] = VariableKind.IMPLIED_KERNEL if is_implied else VariableKind.NAMED
+            self.variables[made.name] = made.variable_type
+            self.kinds[made.name] = (
+                VariableKind.IMPLIED_KERNEL if made.is_implied_kernel else VariableKind.NAMED
+            )
         if made.ctype == "cl_command_queue":
             self.queues.append(made)
-        elif made.ctype == "cl_program" and (is_new or made.name not in self.programs):
+        elif made.ctype == "cl_program" and ((is_new and not self.actor) or made.name not in self.programs):
             self.programs.append(made.name)
         return made
 
@@ -181,6 +244,8 @@ class Lowering:
         self._hints[hint] += 1
         name = hint if self._hints[hint] == 1 else f"{hint}_{self._hints[hint]}"
         self.variables[name], self.kinds[name] = ctype, kind
+        if self.actor and kind is not VariableKind.MAPPING:
+            self.actor.temporaries.add(name)
         return Variable(name)
 
     def find(self, name: str, ctypes: Collection[str], *at: str | int) -> Object:
@@ -188,9 +253,12 @@ class Lowering:
         found = self.objects.get(name)
         if found is None or (found.ctype not in ctypes and not found.broken):
             wanted = noun(next(iter(ctypes))) if len(ctypes) <= 2 else "object"
-            fitting = [key for ctype in ctypes for key in self._names_by_type[ctype][-_MOST_SUGGESTED:]]
+            latest = (key for ctype in ctypes for key in self._names_by_type[ctype][-_MOST_SUGGESTED:])
+            fitting = [key for key in latest if key in self.objects]
             fault = f"'{name}' is no {wanted} but a {noun(found.ctype)}" if found else f"no {wanted} is named"
             hint = suggestion(name, fitting) or "; declare it, or make it in an earlier step"
+            if name in self.hidden_names and not found:
+                hint = f"; it is a {self.hidden_names[name]}'s own"
             self.problems.add(
                 Problem((*self.where, *at), fault + ("" if found else f" {describe_value(name)}") + hint)
             )
@@ -205,10 +273,8 @@ class Lowering:
     def answer(self, name: str, *at: str | int) -> Variable:
         """Returns the number that a query or a call has named with `result`."""
         found = self.objects.get(name)
-        if found is None or (found.ctype in (*HANDLES, ADDRESS, STEP) and not found.broken):
-            numbers = [
-                key for key, held in self.objects.items() if held.ctype not in (*HANDLES, ADDRESS, STEP)
-            ]
+        if found is None or (found.ctype in _NO_NUMBERS and not found.broken):
+            numbers = [key for key, held in self.objects.items() if held.ctype not in _NO_NUMBERS]
             hint = suggestion(name, numbers[-_MOST_SUGGESTED:])
             raise LoweringError(
                 f"{describe_value(name)} is no number, nor an earlier query's 'result'{hint}", *at
@@ -271,6 +337,7 @@ class Lowering:
         if wanted.made:
             return
         first = len(self.ops)
+        self.note_making(wanted.name)
         if wanted not in self.made_on_demand:
             self.made_on_demand.append(wanted)
         wanted.made, wanted.references, wanted.rounds = True, 1, self.rounds
@@ -300,9 +367,12 @@ class Lowering:
 
     def scratch_memory(self, size: int, use: str) -> Variable:
         """Returns host memory that is done with when the step ends."""
-        if (size, use) not in self._shared:
-            self._shared[size, use] = self.lasting_memory(size, None, f"host@{use}")
-        return self._shared[size, use]
+        if self.actor and self.actor.kind == "callback":
+            return self.fresh_memory(size, None, f"host@{use}")
+        key = size, use, self.actor
+        if key not in self._shared:
+            self._shared[key] = self.lasting_memory(size, None, f"host@{use}")
+        return self._shared[key]
 
     def lasting_memory(self, size: int, data: Data | None, hint: str) -> Variable:
         """Returns host memory of this step's own, the same in each round."""
@@ -323,6 +393,8 @@ class Lowering:
         """Adds a block of host memory that is made before the first step."""
         self._count_host_bytes(size)
         self.memory.append(Allocate(name, size, data))
+        if self.actor:
+            self.actor.temporaries.discard(name)
 
     def _count_host_bytes(self, size: int) -> None:
         if self._host_bytes + size > limits.HOST_BYTES:

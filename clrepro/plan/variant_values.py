@@ -1,10 +1,10 @@
-"""`expect: {variant: …}`: which runs give values to which, and whether they can."""
+"""`variant` under `expect` and `time`: which runs give values to which, and whether they can."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from clrepro.plan.ops import Check, FromVariant, Plan, Step, walk
+from clrepro.plan.ops import Check, FromVariant, Plan, Step, Timing, walk
 from clrepro.spec.problems import Problem
 
 Plans = Mapping[str | None, Plan]
@@ -20,7 +20,22 @@ def reference_variants(plan: Plan) -> dict[str, set[str]]:
     for _, check in _checks(plan):
         if isinstance(check.expect, FromVariant):
             found.setdefault(check.expect.name, set()).add(check.key)
+    for _, timing in timings(plan):
+        if timing.variant is not None:
+            found.setdefault(timing.variant, set()).add(time_key(timing))
     return found
+
+
+def timings(plan: Plan) -> Iterator[tuple[Step, Timing]]:
+    """Yields the steps that are timed."""
+    for step, op in walk(plan.steps) if plan.is_measured else ():
+        if step.timing and op is step.ops[0]:
+            yield step, step.timing
+
+
+def time_key(timing: Timing) -> str:
+    """Returns the key under which one run hands a step's time to another. No check has such a key."""
+    return f"{timing.key}#time"
 
 
 def run_order(plans: Plans) -> list[str | None]:
@@ -52,6 +67,12 @@ def faulty_references(plans: Plans) -> Iterator[tuple[str | None, Problem]]:
     by_key = {run: {check.key: check for _, check in _checks(plan)} for run, plan in plans.items()}
     turns = {run: Counter(key.rpartition("#")[0] for key in keys) for run, keys in by_key.items()}
     for run, plan in plans.items():
+        for step, timing in timings(plan):
+            if timing.variant and all(other.key != timing.key for _, other in timings(plans[timing.variant])):
+                fault = (
+                    f"variant '{timing.variant}' has no step that is clearly this one; give both the same id"
+                )
+                yield run, Problem((*step.where, "time"), fault)
         for step, check in _checks(plan):
             if not isinstance(check.expect, FromVariant):
                 continue

@@ -27,6 +27,8 @@ class Symptom(StrEnum):
     BUILD_FAILURE = "build-failure"
     WRONG_RESULT = "wrong-result"
     WRONG_OUTPUT = "wrong-output"
+    LEAK = "leak"
+    SLOWDOWN = "slowdown"
 
 
 def decisive_verdict(verdicts: Iterable[Verdict]) -> Verdict:

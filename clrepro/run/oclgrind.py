@@ -9,7 +9,18 @@ from clrepro.opencl.functions import LAUNCHES, Action, Role, function
 from clrepro.plan.check import Spec
 from clrepro.plan.constants import constant, known_value
 from clrepro.plan.lowering import lower
-from clrepro.plan.ops import Array, Call, Loop, Op, Plan, Status, Step, Variable, arguments_of, walk
+from clrepro.plan.ops import (
+    Array,
+    Call,
+    Op,
+    Plan,
+    Status,
+    Step,
+    Variable,
+    arguments_of,
+    walk,
+    with_inner_steps,
+)
 from clrepro.results.sanitizer import FindingKind, SanitizerFinding, SourceLine
 from clrepro.spec.problems import Document, Problems
 
@@ -115,7 +126,7 @@ def with_host_writes_noted(plan: Plan) -> Plan:
 
     def rewritten(op: Op) -> Iterator[Op]:
         if not isinstance(op, Call):
-            yield replace(op, steps=steps(op.steps)) if isinstance(op, Loop) else op
+            yield with_inner_steps(op, steps)
             return
         called, arguments = function(op.function), arguments_of(op)
         given = {role: arguments[parameter.name] for role, parameter in called.by_role.items()}

@@ -3,9 +3,10 @@
 from typing import Any
 
 from clrepro.errors import suggestion
+from clrepro.spec.nesting import inner_lists, with_inner_lists
 from clrepro.spec.problems import Document, Problem, Problems, SpecPath
 
-_REPLACED_WHOLE = {"data", "expect", "binary", "device"}
+_REPLACED_WHOLE = {"data", "expect", "binary", "device", "time"}
 NAMED_SECTIONS = ("programs", "queues", "buffers", "images", "samplers", "host")
 
 
@@ -52,9 +53,7 @@ def _patch_steps(steps: list[Any], by_id: Document) -> list[Any]:
             # A removed step leaves an empty one, so that the others keep their positions.
             removed = {"repeat": 0, "steps": []}
             step = removed if by_id[name] is None else _merge(step, by_id[name], ("steps", name))
-        if isinstance(step, dict) and isinstance(step.get("steps"), list):
-            step = {**step, "steps": _patch_steps(step["steps"], by_id)}
-        result.append(step)
+        result.append(with_inner_lists(step, lambda inner: _patch_steps(inner, by_id)))
     return result
 
 
@@ -64,8 +63,8 @@ def step_places(steps: Any, where: SpecPath = ("steps",)) -> dict[str, SpecPath]
     for at, step in enumerate(steps if isinstance(steps, list) else ()):
         if (name := _id(step)) is not None:
             places[name] = (*where, at)
-        if isinstance(step, dict) and "steps" in step:
-            places |= step_places(step["steps"], (*where, at, "steps"))
+        for path, inner in inner_lists(step):
+            places |= step_places(inner, (*where, at, *path))
     return places
 
 

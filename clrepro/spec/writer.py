@@ -88,10 +88,10 @@ def _node(value: Any, depth: int, block: bool = False) -> yaml.Node:
     items = value.values() if isinstance(value, dict) else value
     numbers = not isinstance(value, dict) and all(isinstance(item, int | float) for item in items)
     text = repr(value)
-    is_loop = isinstance(value, dict) and "steps" in value
-    flow = numbers or not (block or is_loop or "\\n" in text or len(text) + 2 * depth > _WIDTH + 10)
+    has_steps = isinstance(value, dict) and ("steps" in value or "threads" in value)
+    flow = numbers or not (block or has_steps or "\\n" in text or len(text) + 2 * depth > _WIDTH + 10)
     if not isinstance(value, dict):
         return yaml.SequenceNode(_TAG + "seq", [_node(item, depth + 1) for item in value], flow_style=flow)
-    sections = ("steps", "variants", *(NAMED_SECTIONS if depth == 0 else ()))
+    sections = ("steps", "threads", "variants", *(NAMED_SECTIONS if depth == 0 else ()))
     pairs = [(_node(str(key), depth), _node(item, depth + 1, key in sections)) for key, item in value.items()]
     return yaml.MappingNode(_TAG + "map", pairs, flow_style=flow)

@@ -13,7 +13,7 @@ def launch(state: Lowering, step: Document) -> None:
     """Sets a kernel's arguments, and launches it."""
     kernel = Variable(step["kernel"])
     try:
-        kernel = programs.kernel(state, step["kernel"], "kernel").value
+        kernel = programs.kernel(state, step["kernel"], "kernel", sets_arguments=bool(step.get("args"))).value
     except LoweringError as mistake:
         state.complain(str(mistake), *mistake.at)
     for index, argument in enumerate(step.get("args", ())):
