@@ -19,7 +19,7 @@ from clrepro.plan.returns import error_codes
 from clrepro.plan.unfilled import unfilled_finding
 from clrepro.results import messages
 from clrepro.results.failure import EXIT_STEP, Failure
-from clrepro.results.record import EXIT, Ending, Record
+from clrepro.results.record import EXIT, MEASURED_ENDINGS, Ending, Record
 from clrepro.results.verdict import Symptom, Verdict
 from clrepro.spec.problems import Document, as_list
 
@@ -44,7 +44,7 @@ def judge(document: Document, plan: Plan, record: Record) -> Judgement:
     if record.ending == Ending.UNJUDGED:
         return Judgement(Verdict.SKIPPED, reason=record.reason)
     step, call = locate(plan, record.position, record.ending == Ending.MISMATCH)
-    failure = _failure(document, record, step, call)
+    failure = _failure(document, record, step, None if record.ending in MEASURED_ENDINGS else call)
     if failure is None:
         return Judgement(Verdict.PASSED)
     names = step_names(step, failure)
@@ -181,7 +181,13 @@ def locate(plan: Plan, position: int | None, or_last_call: bool = False) -> tupl
 
 def has_launched(plan: Plan, record: Record) -> bool:
     """Returns whether a kernel had been handed to the driver when the attempt ended."""
-    is_early = record.position is not None and record.position >= 0 and max(record.rounds, default=1) == 1
+    is_ordered = not plan.is_concurrent and record.ending not in MEASURED_ENDINGS
+    is_early = (
+        is_ordered
+        and record.position is not None
+        and record.position >= 0
+        and max(record.rounds, default=1) == 1
+    )
     reached = (record.position or 0) + (record.ending != Ending.ERROR) if is_early else None
     return any(
         isinstance(op, Call) and op.function in LAUNCHES for _, op in islice(walk(plan.steps), reached)
@@ -203,6 +209,8 @@ def _failure(document: Document, record: Record, step: Step | None, call: Call |
         label=step.label,
         position=record.position,
         rounds=record.rounds,
+        thread=record.thread,
+        pending=record.pending,
     )
 
 
@@ -222,6 +230,8 @@ def _symptom_facts(document: Document, record: Record, call: Call | None) -> Fai
             )
         case Ending.MISMATCH:
             return Failure(Symptom.WRONG_RESULT, mismatch=record.mismatch, answer=record.answer)
+        case Ending.LEAK | Ending.SLOWDOWN:
+            return Failure(Symptom(record.ending), measurement=next(reversed(record.measurements), None))
         case Ending.HANG | Ending.CRASH:
             symptom = Symptom.HANG if record.ending == Ending.HANG else Symptom.CRASH
             failure = Failure(

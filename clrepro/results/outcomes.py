@@ -59,6 +59,7 @@ class Tally:
             notes=tuple(notes),
             stdout="" if judgement.failure else shortened(record.stdout),
             is_stdout_cut=len(record.stdout) > OUTPUT_CHARACTERS,
+            measurements=record.measurements,
             binaries=dict(plan.binaries),
             from_source=plan.from_source,
         )

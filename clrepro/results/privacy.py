@@ -8,7 +8,19 @@ from clrepro.machine.privacy import scrub
 from clrepro.results.json_object import JsonObject
 
 # The values of these keys are the spec's names or clrepro's own words, which a user's name may well equal.
-UNFILTERED_KEYS = ("verdict", "symptom", "step", "label", "call", "loaded", "type")
+UNFILTERED_KEYS = (
+    "verdict",
+    "symptom",
+    "step",
+    "label",
+    "call",
+    "loaded",
+    "type",
+    "thread",
+    "clock",
+    "reference",
+    "summary",
+)
 
 _Part = TypeVar("_Part", bound=JsonObject)
 
@@ -26,6 +38,6 @@ def _scrubbed(value: Any, key: str) -> Any:
             return tuple(_scrubbed(item, key) for item in value)
         case dict():
             return {inner: _scrubbed(item, inner) for inner, item in value.items()}
-        case Enum() | int() | None:
+        case Enum() | int() | float() | None:
             return value
     return value if key in UNFILTERED_KEYS else scrub(value)

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from clrepro.data.compare import Mismatch
 from clrepro.results.json_object import NOT_IN_JSON, JsonObject, json_dataclass
+from clrepro.results.measurement import Measurement
 
 EXIT = -1  # the position of the process's exit, which follows the last operation
 
@@ -17,9 +18,14 @@ class Ending(StrEnum):
     STOPPED = "stopped"  # at an accepted error, by `then: stop`
     ERROR = "error"  # a call gave a code that it should not
     MISMATCH = "mismatch"  # a check failed
+    LEAK = "leak"
+    SLOWDOWN = "slowdown"
     HANG = "hang"
     CRASH = "crash"
     UNJUDGED = "unjudged"  # for a reason that says nothing about the driver
+
+
+MEASURED_ENDINGS = (Ending.LEAK, Ending.SLOWDOWN)  # their position is that of the step's first operation
 
 
 class ThreadState(StrEnum):
@@ -40,6 +46,20 @@ class Thread(JsonObject):
     functions: tuple[str, ...] = ()  # one for each frame, and empty where no symbol covers it
     modules: dict[str, str] = field(default_factory=dict)  # the build id or PDB identity of each in the stack
     state: ThreadState | None = None
+
+
+@json_dataclass
+class PendingCall(JsonObject):
+    """Where one of the spec's threads or callbacks was when the attempt hung or crashed."""
+
+    thread: str  # `main thread`, `thread 2` or `callback NAME`
+    step: str
+    position: int
+    call: str | None = None  # None in clrepro's own work, such as a check or the wait of `called`
+    rounds: tuple[int, ...] = ()
+
+    def describe(self) -> str:
+        return f"{self.thread}: {f'in {self.call} ' if self.call else ''}at step {self.step}"
 
 
 @json_dataclass
@@ -71,6 +91,9 @@ class Record(JsonObject):
     stderr: str = ""
     output_cut: bool = False  # more was printed than is kept
     threads: tuple[Thread, ...] = ()  # the one at fault or at work first
+    thread: str | None = None  # the spec's thread or callback that failed, if it has any
+    pending: tuple[PendingCall, ...] = ()
+    measurements: tuple[Measurement, ...] = ()  # one that ended the attempt comes last
     trouble: str | None = None  # what is wrong with the machine, if that can have caused the failure
     # The first call that was given a handle which the driver had been free to leave NULL, and that handle.
     unfilled_position: int | None = None

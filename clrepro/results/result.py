@@ -10,6 +10,7 @@ from clrepro.machine.device import Device
 from clrepro.results.checked import Checked
 from clrepro.results.failure import Failure
 from clrepro.results.json_object import NOT_IN_JSON, Json, JsonObject, json_dataclass
+from clrepro.results.measurement import Measurement
 from clrepro.results.sanitizer import SanitizerReport
 from clrepro.results.verdict import Verdict
 from clrepro.version import FORMAT
@@ -42,6 +43,14 @@ class DeviceFacts(JsonObject):
             type=device.type,
             board=device.board,
         )
+
+
+class Executor(StrEnum):
+    """What made the calls."""
+
+    PYTHON = "python"  # replay's own worker
+    NATIVE = "native"  # C that replay compiled
+    EXPORTED = "exported"  # an exported program
 
 
 class DriverOrigin(StrEnum):
@@ -143,6 +152,8 @@ class Outcome(JsonObject):
     setup_confirmed: bool | None = None  # None if the spec has no `setup`
     setup_answers: dict[str, SetupAnswer] = field(default_factory=dict)  # of the conditions that were asked
     passed_without_setup: bool = False  # it was clean where a condition was absent; the verdict is `skipped`
+    executor: Executor | None = None
+    measurements: tuple[Measurement, ...] = ()  # of the attempt that decided
     control: bool = False
     records: tuple[Json, ...] | None = None  # an exported program's, until `merge` has judged them
 
