@@ -68,15 +68,20 @@ def replay(
     allow_env: Iterable[str] = (),
     label: str | None = None,
     save: bool = False,
+    options: str = "",
+    env: Mapping[str, str] | None = None,
+    variant: str | None = None,
 ) -> list[dict[str, Any]]:
     """Runs and judges, as `clrepro replay --json` does: one result for each device."""
     from clrepro.bundle.reader import open_bundle
     from clrepro.bundle.writer import add_results, check_saving
+    from clrepro.results.result import Experiment
+    from clrepro.run.experiments import checked_experiment
     from clrepro.run.options import Options
     from clrepro.run.replay import replay as replay_spec
     from clrepro.spec.selector_text import checked_selector
 
-    options = Options(
+    settings = Options(
         device=None if device is None else checked_selector(dict(device)),
         drivers=tuple(_several(drivers)),
         all_devices=all_devices,
@@ -92,7 +97,9 @@ def replay(
             raise InputError(f"{source} is no archive, so results cannot be saved in it")
         if save:
             check_saving(bundle)
-        results = list(replay_spec(bundle.spec, options))
+        variables = {name: str(value) for name, value in (env or {}).items()}
+        experiment = checked_experiment(bundle.spec, Experiment(options, variables, variant))
+        results = list(replay_spec(bundle.spec, replace(settings, experiment=experiment)))
     if save:
         add_results(Path(source), results)
     return [result.to_json() for result in results]

@@ -59,7 +59,8 @@ def fingerprint(result: Result) -> str:
 
 def member_name(result: Result) -> str:
     day = re.sub("[^0-9]", "", result.date)[:14]
-    return f"results/{day or 'undated'}-{result.verdict}-{fingerprint(result)}.json"
+    kind = "experiment" if result.experiment else result.verdict
+    return f"results/{day or 'undated'}-{kind}-{fingerprint(result)}.json"
 
 
 def progress(result: Result) -> tuple[int, bool, bool]:

@@ -16,7 +16,8 @@ from clrepro.terminal import one_line
 from clrepro.worker.launch import list_devices_early
 
 if TYPE_CHECKING:
-    from clrepro.results.result import Result
+    from clrepro.results.result import Experiment, Result
+    from clrepro.run.keeper import Keeper
     from clrepro.run.options import Options
 
 
@@ -35,6 +36,21 @@ def command(
         int | None, typer.Option(min=1, metavar="N", help="Replace the spec's attempts.")
     ] = None,
     timeout: common.Timeout = None,
+    further_options: Annotated[
+        list[str] | None,
+        typer.Option("--options", metavar="TEXT", help="Experiment: add build options. Repeatable."),
+    ] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Option("--env", metavar="NAME=VALUE", help="Experiment: set a driver switch. Repeatable."),
+    ] = None,
+    variant: Annotated[
+        str | None, typer.Option("--variant", metavar="NAME", help="Experiment: run this variant alone.")
+    ] = None,
+    keep: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep the driver's output, its dumps and the values read."),
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
     ] = False,
@@ -50,7 +66,12 @@ def command(
         Verdict | None,
         typer.Option(case_sensitive=False, help="Exit 0 for this verdict and 1 for the others."),
     ] = None,
-    bisect: Annotated[bool, typer.Option("--bisect", help="Exit as `git bisect run` wants.")] = False,
+    bisect: Annotated[
+        bool,
+        typer.Option(
+            "--bisect", help="Exit as `git bisect run` wants. To find a fix, add `--expect reproduced`."
+        ),
+    ] = False,
     confirm_setup: common.ConfirmSetup = False,
     setup: common.Setup = None,
     allow_source: common.AllowSource = False,
@@ -64,26 +85,35 @@ def command(
 
     Exit status: 0 passed, 1 reproduced, 3 different, 125 skipped, 2 bad input, 70 a fault of clrepro's.
     """
-    if expect and bisect:
-        raise InputError("--expect and --bisect each set the exit status; use one of them")
-    if dry_run and (as_json or save or bless or junit_file or sanitize):
+    if bisect and expect not in (None, Verdict.REPRODUCED):
         raise InputError(
-            "--dry-run makes no result, so it does not go with --json, --junit, --sanitize, --save or --bless"
+            "--bisect alone looks for the bug's commit, and with `--expect reproduced` for the fix"
+        )
+    if dry_run and (as_json or save or bless or junit_file or sanitize or keep):
+        raise InputError(
+            "--dry-run makes no result, so it does not go with --json, --junit, --sanitize, --save, --keep "
+            "or --bless"
+        )
+    is_experiment = bool(further_options or env) or variant is not None
+    if bless and (is_experiment or keep):
+        raise InputError(
+            "--bless runs the spec as it is, so it does not go with --options, --env, --variant or --keep"
         )
     if offline is not None and (device is not None or all_devices or bless or dry_run):
         raise InputError("--offline does not go with --device, --all, --bless or --dry-run")
     selector = parse_selector(device) if device is not None else None
     with common.open_input(source, blessing=bless) as bundle:
+        experiment = _experiment(bundle.spec, further_options, env, variant) if is_experiment else None
         if dry_run:
-            name = (bundle.spec.document.get("device", {}) if selector is None else selector).get("name")
-            return common.say(*_calls(bundle.spec, name if selector else None, allow_source))
+            return common.say(*_calls(bundle.spec, experiment, (selector or {}).get("name"), allow_source))
         if save and bundle.archive is None:
             raise InputError("--save adds to an archive; make one with `clrepro pack --replay`")
         if save or junit_file:
             _check_outputs(bundle, save, junit_file)
         if save:
             _save_frozen_attempts(source, bundle.spec, label)
-        if not (drivers or offline is not None or sanitize or bundle.spec.document.get("env")):
+        has_env = is_experiment or keep or bundle.spec.document.get("env")
+        if not (drivers or offline is not None or sanitize or has_env):
             list_devices_early()
         # Imported only now, while the drivers load.
         from clrepro.cli.replay_output import replay_and_print
@@ -99,12 +129,14 @@ def command(
             timeout=timeout,
             allow_source=allow_source,
             allow_env=frozenset(allow_env or ()),
-            setup_answers=setup_answers(bundle.spec, confirm_setup, setup),
+            setup_answers=setup_answers(bundle.spec, confirm_setup, setup, variant),
             label=label,
             sanitize=sanitize,
+            experiment=experiment,
+            keeper=_keeper(keep) if keep else None,
             cold=bisect,
             on_wait=common.WaitLine(),
-            with_machine=as_json or save,
+            with_machine=as_json or save or keep is not None,
         )
         results = (
             _bless(bundle, options, as_json) if bless else replay_and_print(bundle.spec, options, as_json)
@@ -112,13 +144,36 @@ def command(
     if save:
         from clrepro.bundle.writer import add_results
 
-        common.warn([f"Saved {add_results(source, results)} result(s) in {source}"])
+        kind = "experiment" if experiment else "result"
+        common.warn([f"Saved {add_results(source, results)} {kind}(s) in {source}"])
+    if keep:
+        common.warn([f"Kept the output, the files and the values in {keep}"])
     if junit_file:
         from clrepro.outputs import write_output
         from clrepro.report.junit import junit
 
         write_output(junit_file, junit(bundle.spec.title, results, expect))
     raise typer.Exit(_status(decisive_verdict(result.verdict for result in results), expect, bisect))
+
+
+def _experiment(
+    spec: Spec, options: list[str] | None, env: list[str] | None, variant: str | None
+) -> "Experiment | None":
+    from clrepro.results.result import Experiment
+    from clrepro.run.experiments import checked_experiment, experiment_warnings, parse_env
+
+    experiment = checked_experiment(spec, Experiment(" ".join(options or ()), parse_env(env or ()), variant))
+    if experiment:
+        common.warn(f"warning: {one_line(text)}" for text in experiment_warnings(spec, experiment))
+    return experiment
+
+
+def _keeper(folder: Path) -> "Keeper":
+    from clrepro.outputs import NEW_FOLDER, check_output
+    from clrepro.run.keeper import Keeper
+
+    check_output(folder, NEW_FOLDER)
+    return Keeper(folder)
 
 
 def _check_outputs(bundle: Bundle, save: bool, junit_file: Path | None) -> None:
@@ -147,15 +202,19 @@ def _save_frozen_attempts(archive: Path, spec: Spec, label: str | None) -> None:
 
 
 def _status(verdict: Verdict, expect: Verdict | None, bisect: bool) -> int:
-    if expect:
-        return int(verdict != expect)
-    return EXIT_STATUSES[Verdict.SKIPPED if bisect and verdict == Verdict.DIFFERENT else verdict]
+    if bisect and verdict in (Verdict.DIFFERENT, Verdict.SKIPPED):
+        return EXIT_STATUSES[Verdict.SKIPPED]
+    return int(verdict != expect) if expect else EXIT_STATUSES[verdict]
 
 
-def _calls(spec: Spec, device_name: str | None, allow_source: bool) -> Iterator[str]:
+def _calls(
+    spec: Spec, experiment: "Experiment | None", device_name: str | None, allow_source: bool
+) -> Iterator[str]:
     from clrepro.plan.listing import listing
+    from clrepro.run.experiments import experimental_spec
 
-    for run in run_order(spec.plans):
+    spec = experimental_spec(spec, experiment) if experiment else spec
+    for run in [experiment.variant] if experiment and experiment.variant else run_order(spec.plans):
         if spec.variants:
             yield "## the main run" if run is None else f"## variant {one_line(run)}"
         try:

@@ -52,6 +52,8 @@ def table_lines(results: list[Result], spec: Spec) -> list[str]:
 
 def _result_lines(result: Result) -> Iterator[str]:
     yield one_line(f"{result.verdict} on {where(result)}" if result.device else result.verdict)
+    if result.experiment:
+        yield "  " + one_line(f"an experiment, and not the spec's own verdict: {result.experiment}")
     yield from _indented(_outcome_lines(result))
     for name, outcome in result.variants.items():
         elsewhere = f" on {where(outcome)}" if outcome.device not in (None, result.device) else ""

@@ -6,16 +6,18 @@ import typer
 
 from clrepro.cli.common import warn
 from clrepro.errors import InputError
-from clrepro.plan.check import Spec
+from clrepro.plan.check import Run, Spec
 from clrepro.results.result import SetupAnswer
 from clrepro.results.setup_words import ANSWER_WORDS, SETUP_QUESTION
 from clrepro.spec.problems import as_list
 from clrepro.terminal import one_line
 
 
-def setup_answers(spec: Spec, is_confirmed: bool, typed: str | None) -> dict[str, SetupAnswer]:
+def setup_answers(
+    spec: Spec, is_confirmed: bool, typed: str | None, run: Run = None
+) -> dict[str, SetupAnswer]:
     """Returns the answer for each condition. There are none without an option or a terminal."""
-    conditions = as_list(spec.document.get("setup", []))
+    conditions = as_list(spec.runs[run].get("setup", []))
     if is_confirmed and typed is not None:
         raise InputError("--confirm-setup is the same as --setup yes; use one of them")
     if is_confirmed:

@@ -49,6 +49,7 @@ class Spec:
     problems: dict[Run, Problems]  # the warnings that lowering gave
     text_findings: dict[Run, list[Finding]]
     target: Target
+    further_options: str = ""  # an experiment's, for each build
     _findings: dict[object, list[Finding]] = field(default_factory=dict)
     _digests: dict[str, str] = field(default_factory=dict)
 
@@ -155,8 +156,17 @@ class Spec:
         if not varies:
             return self.plans[run]
         target = replace(self.target, device_name=device_name, allow_source=allow_source, likeness=likeness)
+        return self.plan_of(self.runs[run], target)
+
+    def plan_of(self, document: Document, target: Target | None = None) -> Plan:
+        """Returns a new plan for one of the spec's runs, or for a valid document that was made from one."""
         with collector_paused():
-            return lower(self.runs[run], self.files, target, Problems()).plan
+            plan = lower(document, self.files, target or self.target, Problems()).plan
+        if self.further_options:
+            from clrepro.plan.further_options import add_options
+
+            add_options(plan, self.further_options)
+        return plan
 
 
 def check_document(document: Document, files: Files) -> Spec:

@@ -180,7 +180,6 @@ class Result(Outcome):
     version: str | None = None  # of the clrepro that judged it
     date: str = ""
     run: str = ""  # a random number that tells this run from others
-    label: str = ""
     experiment: Experiment | None = None
     timeout: float | None = None  # that replaced the spec's
     label: str = ""  # the driver's release name, as people know it

@@ -12,7 +12,7 @@ from platformdirs import user_state_path
 from clrepro.machine.device import Device
 from clrepro.results import messages
 from clrepro.results.privacy import without_private_text
-from clrepro.results.result import Attempts, DeviceFacts, Result, UnfinishedAttempt
+from clrepro.results.result import Attempts, DeviceFacts, Experiment, Result, UnfinishedAttempt
 from clrepro.results.verdict import Verdict
 from clrepro.version import __version__
 
@@ -22,15 +22,24 @@ def _folder() -> Path:
 
 
 @contextmanager
-def marked_attempt(bundle: str, device: Device, variant: str | None) -> Iterator[None]:
+def marked_attempt(
+    bundle: str, device: Device, variant: str | None, experiment: Experiment | None = None
+) -> Iterator[None]:
     """Keeps a marker on disk during the block."""
     what = f"on {device}" + (f" (variant '{variant}')" if variant else "")
-    facts = DeviceFacts.of(device).to_json()
+    content = {
+        "what": what,
+        "time": time.time(),
+        "device": DeviceFacts.of(device).to_json(),
+        "variant": variant,
+    }
+    if experiment:
+        content |= {"what": f"{what} with {experiment}", "experiment": experiment.to_json()}
     marker = _folder() / f"{bundle}.{os.getpid()}.{os.urandom(4).hex()}"
     with suppress(OSError):  # a read-only home is no reason not to run
         marker.parent.mkdir(parents=True, exist_ok=True)
         with marker.open("w") as stream:
-            json.dump({"what": what, "time": time.time(), "device": facts, "variant": variant}, stream)
+            json.dump(content, stream)
             stream.flush()
             os.fsync(stream.fileno())
     try:
@@ -50,7 +59,7 @@ def frozen_results(bundle: str) -> list[Result]:
             content = json.loads(marker.read_bytes())
             if content["time"] >= psutil.boot_time():
                 continue
-            variant = content["variant"]
+            variant, experiment = content["variant"], content.get("experiment")
             run = "the main run" if variant is None else f"variant '{variant}'"
             result = Result(
                 verdict=Verdict.SKIPPED,
@@ -60,6 +69,7 @@ def frozen_results(bundle: str) -> list[Result]:
                 device=without_private_text(DeviceFacts.from_json(content["device"])),
                 attempts=Attempts(0),
                 unfinished=UnfinishedAttempt(variant=variant),
+                experiment=experiment and without_private_text(Experiment.from_json(experiment)),
                 bundle=bundle,
                 version=__version__,
                 date=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(content["time"])),

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clrepro.errors import InputError
 from clrepro.machine.selector import Selector
 from clrepro.plan.ops import Check, Plan
-from clrepro.results.result import SetupAnswer
+from clrepro.results.result import Experiment, SetupAnswer
 from clrepro.run.supervisor import WaitCallback
 from clrepro.value_class import value_class
+
+if TYPE_CHECKING:
+    from clrepro.run.keeper import Keeper
 
 
 @value_class
@@ -36,6 +40,8 @@ class Options:
     setup_answers: Mapping[str, SetupAnswer] | None = None
     label: str | None = None
     sanitize: bool = False
+    experiment: Experiment | None = None
+    keeper: "Keeper | None" = None
     cold: bool = False  # switches the drivers' caches off whatever the spec has observed
     warm: bool = False  # leaves them on, for a search whose result is confirmed without them
     is_reference: bool = False  # the driver is asked for its values, so Oclgrind may get calls that it has

@@ -25,12 +25,21 @@ from clrepro.run import attempt_markers, device_selection
 from clrepro.run.options import Options
 from clrepro.run.runs import Runs
 from clrepro.run.supervisor import DeviceSource, NoDevices
+from clrepro.run.working_folder import working_folder
 from clrepro.scratch import scratch_folder
 from clrepro.version import __version__
 
 
 def replay(spec: Spec, options: Options) -> Iterator[Result]:
     """Yields one result for each device, or for each driver that has no suitable one."""
+    if experiment := options.experiment:
+        from clrepro.run.experiments import experimental_spec
+
+        spec = experimental_spec(spec, experiment, options.device)
+        options = replace(options, allow_env=options.allow_env.union(experiment.env))
+    if options.keeper or (experiment and experiment.env):
+        # A kernel from the cache is not dumped, and may have been compiled under other switches.
+        options = replace(options, cold=True)
     sources = [device_selection.source_of(driver) for driver in options.drivers or (None,)]
     sources = [replace(source, offline=options.offline is not None) for source in sources]
     earlier = attempt_markers.unfinished(spec.id)
@@ -41,24 +50,31 @@ def replay(spec: Spec, options: Options) -> Iterator[Result]:
 
         return machine_record([source.library for source in sources if source.library])
 
-    with spec.files.on_disk() as folder, scratch_folder() as scratch:
+    with scratch_folder() as scratch, working_folder(spec, scratch) as folder:
         sanitizer = None
         if options.sanitize:
             from clrepro.run.sanitizer import sanitize
 
             sanitizer = without_private_text(sanitize(spec, folder, options))
+        if options.keeper:
+            options.keeper.watch(folder)
         for source in sources:
             with closing(device_selection.Workers(source, options.on_wait)) as workers:
                 for device, outcomes in _outcomes(*_fitted(spec, options, source), workers, folder, scratch):
                     result = _result(spec, workers.source, device, outcomes, [*earlier, *workers.notes])
-                    yield replace(
+                    result = replace(
                         result,
                         label=scrub(
                             options.label or (_release(device, machine()) if options.with_machine else "")
                         ),
+                        experiment=experiment and without_private_text(experiment),
+                        timeout=options.timeout,
                         sanitizer=sanitizer,
                         machine=machine() if options.with_machine else {},
                     )
+                    if options.keeper:
+                        options.keeper.add_result(result)
+                    yield result
 
 
 def _release(device: Device | None, machine: Json) -> str:

@@ -71,10 +71,17 @@ class Runs:
                     raise
                 outcomes[run] = skipped(f"the temporary folder takes no more: {error.strerror}", chosen)
         outcomes = concluded(self.spec, outcomes, self.options.setup_confirmed, self.options.setup_answers)
+        if None not in outcomes:  # a variant ran alone, after those whose values it expects
+            outcomes[None] = outcomes.pop(run)
         return {run: outcomes[run] for run in self.spec.runs if run in outcomes}
 
     def _order(self) -> Iterator[Run]:
         order = run_order(self.spec.plans)
+        if (experiment := self.options.experiment) and experiment.variant is not None:
+            needed: set[Run] = {experiment.variant}
+            for run in reversed(order):
+                needed.update(self.references[run] if run in needed else ())
+            return (run for run in order if run in needed)
         return iter(order if self.options.with_variants else order[: order.index(None) + 1])
 
     def env_of(self, run: Run) -> dict[str, str]:
@@ -82,9 +89,9 @@ class Runs:
         document = self.spec.runs[run]
         is_cold = self.options.cold or (may_be_compiler_bug(document) and not self.options.warm)
         caches = CACHES_OFF if is_cold else {}
-        return {name: os.environ.get(name, value) for name, value in caches.items()} | dict(
-            document.get("env", {})
-        )
+        defaults = {name: os.environ.get(name, value) for name, value in caches.items()}
+        dumps = self.options.keeper.dump_env() if self.options.keeper else {}
+        return defaults | dumps | dict(document.get("env", {}))
 
     def _device_for(self, run: Run, main: Device) -> Device:
         """Returns the device for a run: the main run's, unless a variant selects its own."""
@@ -167,14 +174,20 @@ class Runs:
     ) -> Record:
         with (
             self.workers.fresh(self.env_of(run)) as (worker, installed),
-            attempt_markers.marked_attempt(self.spec.id, device, run),
+            attempt_markers.marked_attempt(self.spec.id, device, run, self.options.experiment),
         ):
             same = device_selection.same_device(device, installed)
             if same is None or same.name != device.name:
                 return Record(Ending.UNJUDGED, reason=f"{device} is no longer listed")
             is_timed = partial(is_observed_hang, self.spec.runs[run])
             job = self._job(run, self._executable(plan, same), same)
-            return worker.run(job, self.options.timeout, hang_stacks, crash, is_timed)
+            if not self.options.keeper:
+                return worker.run(job, self.options.timeout, hang_stacks, crash, is_timed)
+            with self.options.keeper.attempt(run, job.plan, job.record, bool(crash)) as (folder, record):
+                worker.copy_output(folder)
+                return worker.run(
+                    replace(job, record=record), self.options.timeout, hang_stacks, crash, is_timed
+                )
 
     def _job(self, run: Run, plan: Plan, device: Device) -> Job:
         record = {

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from clrepro.machine.drivers import NO_OCLGRIND, oclgrind_library
 from clrepro.opencl.functions import LAUNCHES
 from clrepro.plan.check import Spec
-from clrepro.plan.lowering import lower
 from clrepro.plan.ops import Call, Check, Plan, walk
 from clrepro.results.judge import judge
 from clrepro.results.record import Ending, Record
@@ -20,7 +19,6 @@ from clrepro.run import oclgrind
 from clrepro.run.device_selection import missing_abilities
 from clrepro.run.options import Options
 from clrepro.run.supervisor import DeviceSource, NoDevices, running_worker
-from clrepro.spec.problems import Problems
 from clrepro.worker.protocol import Job
 
 _ENV = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "5000", "OCLGRIND_QUICK": "0"}
@@ -131,7 +129,7 @@ def _from_source(spec: Spec) -> Plan:
             raise _NotRun(f"program '{name}' has no OpenCL C source")
         programs[name] = {key: value for key, value in program.items() if key != "binary"}
     document = oclgrind.with_plain_queues(spec.document | {"programs": programs})
-    plan = lower(document, spec.files, spec.target, Problems()).plan
+    plan = spec.plan_of(document)
     if not any(isinstance(op, Call) and op.function in LAUNCHES for _, op in walk(plan.steps)):
         raise _NotRun("the spec launches no kernel")
     return plan

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from clrepro import limits, processes
 from clrepro.machine.device import Device
@@ -98,6 +99,11 @@ class Worker:
         self._memory_limits = memory_limits()
         self._memory_left: int | None = None
         self.platforms_without_devices: list[str] = []
+
+    def copy_output(self, folder: Path) -> None:
+        """Has all that the worker prints written to two files in the folder."""
+        self._stdout.copy_to(folder / "stdout.txt", without=protocol.OUTPUT_STARTS)
+        self._stderr.copy_to(folder / "stderr.txt")
 
     def _words(self) -> tuple[int, ...]:
         return protocol.PROGRESS_WORDS.unpack(self._progress[:])

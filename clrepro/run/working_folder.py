@@ -1,0 +1,45 @@
+"""Provides the folder in which a driver works, so that what it writes there stays out of the spec's own."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from clrepro.plan.check import Spec
+from clrepro.spec.files import Folder
+
+
+@contextmanager
+def working_folder(spec: Spec, scratch: Path) -> Iterator[Path]:
+    """Provides a temporary folder with the spec's files. For a spec on the disk it lies in `scratch`."""
+    if not isinstance(spec.files, Folder):
+        with spec.files.on_disk() as extracted:
+            yield extracted
+        return
+    root, mirror = spec.files.root.resolve(), scratch / "work"
+    # A header that is not among the spec's files draws a warning, and a replay of the folder still finds it.
+    may_need_more = spec.further_options or any(spec.problems.values())
+    if may_need_more and sys.platform == "win32":  # an ordinary user cannot make links there
+        yield root
+    elif may_need_more:
+        yield _mirror_with_parents(root, mirror)
+    else:
+        mirror.mkdir()
+        for path in spec.paths:
+            (mirror / path).parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copyfile if sys.platform == "win32" else os.symlink)(root / path, mirror / path)
+        yield mirror
+
+
+def _mirror_with_parents(root: Path, mirror: Path) -> Path:
+    """Returns a folder from which each relative path, with `..` too, leads where it does from `root`."""
+    for folder, next_name in zip((*reversed(root.parents), root), (*root.parts[1:], None), strict=True):
+        mirror.mkdir()
+        with suppress(PermissionError):
+            for entry in folder.iterdir():
+                if entry.name != next_name:
+                    (mirror / entry.name).symlink_to(entry)
+        mirror /= next_name or ""
+    return mirror
