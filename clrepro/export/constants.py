@@ -17,7 +17,7 @@ from clrepro.plan.ops import POISON
 from clrepro.results import machine_trouble, messages, out_of_order, supervision
 from clrepro.results.driver_caches import CACHES_OFF
 from clrepro.results.failure import EXIT_STEP
-from clrepro.results.record import EXIT, Ending
+from clrepro.results.record import EXIT, Ending, ThreadState
 from clrepro.results.setup_words import ANSWER_WORDS, SETUP_QUESTION
 from clrepro.results.verdict import EXIT_STATUSES, Symptom, Verdict
 from clrepro.version import FORMAT
@@ -95,11 +95,12 @@ def constant_definitions() -> dict[str, str]:
 
 
 def enum_definitions() -> Iterator[str]:
-    """Yields the lines that define the verdicts and the endings, in Python's order."""
+    """Yields the lines that define the verdicts, the endings and the states of threads, in Python's order."""
     yield from _enum("verdict", Verdict)
     statuses = ", ".join(str(EXIT_STATUSES[verdict]) for verdict in Verdict)
     yield f"static const int repro_exit_statuses[] = {{{statuses}}};"
     yield from _enum("ending", Ending)
+    yield from _enum("thread_state", ThreadState)
 
 
 def _enum(name: str, members: type[StrEnum]) -> Iterator[str]:

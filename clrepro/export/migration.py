@@ -16,7 +16,7 @@ from clrepro.results.record import EXIT, Ending, Thread
 
 def migrated(plan: Plan, record: ExportedRecord) -> ExportedRecord:
     """Returns the record as this release's executable would write it. Raises LookupError if none could."""
-    threads = record.threads if record.stack is None else (Thread("worker", record.stack),)
+    threads = record.threads if record.threads or record.stack is None else (Thread("worker", record.stack),)
     return replace(record, position=_position(plan, record), threads=threads)
 
 

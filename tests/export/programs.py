@@ -98,12 +98,10 @@ def assert_numbers_are_believed(written, merged):
         assert_numbers_are_believed(variant, merged["variants"][name])
 
 
-def as_first_release(outcome):
-    """Returns an outcome whose records have neither operation numbers nor threads."""
-    records = [
-        {key: record[key] for key in record.keys() - {"position", "threads"}} for record in outcome["records"]
-    ]
-    variants = {name: as_first_release(variant) for name, variant in outcome.get("variants", {}).items()}
+def without_positions(outcome):
+    """Returns an outcome whose records have no operation numbers."""
+    records = [{key: record[key] for key in record.keys() - {"position"}} for record in outcome["records"]]
+    variants = {name: without_positions(variant) for name, variant in outcome.get("variants", {}).items()}
     return outcome | {"records": records} | ({"variants": variants} if variants else {})
 
 
@@ -123,7 +121,7 @@ def assert_agrees(program, replay_on, driver, *arguments, faults=(), missing=(),
     merged = program.merged(ran.result)
     assert comparable_facts(merged, garbage) == comparable_facts(replayed, garbage)
     assert_numbers_are_believed(ran.result, merged)
-    assert program.merged(as_first_release(ran.result)) == merged
+    assert program.merged(without_positions(ran.result)) == merged
     assert ran.result["attempts"] == merged["attempts"]
     for name, variant in merged["variants"].items():
         assert ran.result["variants"][name]["verdict"] == variant["verdict"]

@@ -42,6 +42,14 @@ def record_of(vector):
     return Record.from_json(vector | position)
 
 
+def thread_in_c(thread):
+    """Returns an initialiser for a thread with one frame."""
+    module, offset = thread.stack[0].split("+")
+    names = {"module": module, "function": thread.functions[0], "identity": thread.modules[module]}
+    frame = fields(offset=offset, **{key: string(name) for key, name in names.items()})
+    return f"{{{string(thread.name)}, REPRO_THREAD_STATE_{thread.state.name}, 1, {{{frame}}}}}"
+
+
 def record_in_c(record, plan=PLAN):
     """Returns an initialiser, with the step and the call that a worker would have noted."""
     step, call = locate(plan, record.position, record.ending == Ending.MISMATCH)
@@ -54,7 +62,6 @@ def record_in_c(record, plan=PLAN):
         "names": map(string, names),
         "rounds": map(str, record.rounds),
         "got_matches": (f"[{signature}] = 1" for signature in record.got),
-        "stack": (string(frame) for thread in record.threads for frame in thread.stack),
     }
     return "(repro_record)" + fields(
         ending=f"REPRO_ENDING_{record.ending.name}",
@@ -63,6 +70,7 @@ def record_in_c(record, plan=PLAN):
         exit_status=record.exit_status,
         timeout=record.timeout and real(record.timeout),
         is_output_cut=record.output_cut,
+        stacks=record.threads and f"{{&(repro_thread){thread_in_c(*record.threads)}, 1}}",
         **{key: f"{{{string(text)}, {len(text.encode())}}}" for key, text in texts.items()},
         **{key: string(word) for key, word in words.items()},
         **{key: f"{{{', '.join(items) or 0}}}" for key, items in lists.items()},

@@ -76,7 +76,8 @@ records:
   - &wrong {ending: mismatch, at: Check, answer: {subject: a, expected: "1", actual: "6"}, got: [1]}
   - &crash {ending: crash, position: -1, signal: SIGSEGV, stderr: "oh\r\nno"}
   - &quit {ending: crash, at: clEnqueueNDRangeKernel, rounds: [1], exit_status: 0, stdout: "bye é"}
-  - &host {ending: crash, at: Check, signal: SIGBUS, threads: [{name: worker, stack: [libc.so.6+0x1]}]}
+  - &host {ending: crash, at: Check, signal: SIGBUS,
+           threads: [{name: main, state: crashed, stack: [libc.so.6+0x1], functions: [abort], modules: {libc.so.6: 0f1e}}]}
 
 # A record, keys that are added to the spec, the verdict and the symptom.
 judge:

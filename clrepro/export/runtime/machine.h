@@ -44,7 +44,7 @@ static double repro_memory_left(repro_child child)
     return left;
 }
 
-static char repro_thread_state(long thread)
+static char repro_state_letter(long thread)
 {
     const char *name_end = strrchr(repro_proc_file(thread, "stat"), ')');
     return name_end && name_end[1] ? name_end[2] : '?';
@@ -55,7 +55,7 @@ static int repro_has_busy_child(long thread)
     char *children = repro_format("%s", repro_proc_file(thread, "children")), *at = children;
     int is_busy = 0;
     for (long child; !is_busy && (child = strtol(at, &at, 10)) != 0;)
-        is_busy = strchr("RD", repro_thread_state(child)) != NULL;
+        is_busy = strchr("RD", repro_state_letter(child)) != NULL;
     free(children);
     return is_busy;
 }
@@ -66,7 +66,7 @@ static void repro_add_running_libraries(repro_text *names, repro_child child, co
     double deadline = repro_clock() + 0.2;
     kill(child, SIGSTOP);
     for (size_t at = 0; at < count; at++) {
-        while (repro_thread_state(threads[at]) != 'T' && repro_clock() < deadline)
+        while (repro_state_letter(threads[at]) != 'T' && repro_clock() < deadline)
             repro_nap();
         const char *last_word = strrchr(repro_proc_file(threads[at], "syscall"), ' ');
         uint64_t offset, address = last_word ? strtoull(last_word, NULL, 16) : 0;
@@ -87,7 +87,7 @@ static int repro_is_compiling(repro_child child, int is_build)
         DIR *folder = opendir(repro_format("/proc/%ld/task", (long)child));
         for (struct dirent *entry; folder && (entry = readdir(folder)) != NULL;) {
             long thread = atol(entry->d_name);
-            if (thread && count < REPRO_COUNT(busy) && repro_thread_state(thread) == 'R')
+            if (thread && count < REPRO_COUNT(busy) && repro_state_letter(thread) == 'R')
                 busy[count++] = thread;
             is_compiling |= thread && repro_has_busy_child(thread); /* such as a linker */
         }

@@ -14,9 +14,6 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
-#ifdef __GLIBC__
-#include <execinfo.h>
-#endif
 #ifdef REPRO_LOAD_OPENCL
 #include <dlfcn.h>
 #define REPRO_LOADER "libOpenCL.so.1"
@@ -25,7 +22,6 @@
 #endif
 
 #define REPRO_HANG_UP_SIGNAL SIGHUP
-#define REPRO_STACK_SIGNAL SIGURG /* ignored by default, and of no use to a driver */
 #define repro_seek(file, offset) fseeko(file, (off_t)(offset), SEEK_SET)
 #define repro_getenv getenv
 #define repro_make_folder(path) mkdir(path, 0700)
@@ -251,60 +247,6 @@ static const char *repro_file_holding(const void *address)
 {
     uint64_t offset;
     return repro_find_in_map(repro_read_file("/proc/self/maps", 1 << 24).bytes, (uintptr_t)address, &offset);
-}
-
-static repro_stack *repro_own_stack;
-
-/* Notes the addresses of this thread's frames. It is a signal handler, so it leaves naming them to the supervisor. */
-static void repro_note_stack(int number)
-{
-    repro_stack *stack = repro_own_stack;
-#ifdef __GLIBC__
-    void *frames[REPRO_FRAMES + 2];
-    int count = backtrace(frames, REPRO_FRAMES + 2) - 2; /* without this handler and its trampoline */
-    int file = open("/proc/self/maps", O_RDONLY);
-    size_t size = 0;
-    for (ssize_t more; (more = read(file, stack->map + size, sizeof stack->map - 1 - size)) > 0;)
-        size += (size_t)more;
-    close(file);
-    for (int at = 0; at < count; at++)
-        stack->frames[at] = (uintptr_t)frames[at + 2];
-#endif
-    stack->taken = 1;
-    if (number != REPRO_STACK_SIGNAL)
-        raise(number); /* delivered on return, to the default action */
-}
-
-/* Installs the handlers. It runs before the driver loads, so the driver's own come first, as in an application. */
-static void repro_prepare_stacks(repro_stack *stack)
-{
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, REPRO_STACK_SIGNAL};
-    struct sigaction action = {0};
-#ifdef __GLIBC__
-    void *frame;
-    backtrace(&frame, 1); /* the first one loads a library, which a handler must not */
-#endif
-    repro_own_stack = stack;
-    action.sa_handler = repro_note_stack;
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    for (size_t at = 0; at < REPRO_COUNT(signals); at++)
-        sigaction(signals[at], &action, NULL);
-}
-
-static void repro_take_stack(repro_child child, repro_stack *stack)
-{
-    kill(child, REPRO_STACK_SIGNAL); /* Linux offers a signal to the main thread first */
-    for (double start = repro_clock(); !stack->taken && repro_clock() < start + 2;)
-        repro_nap();
-}
-
-static const char *repro_frame_name(repro_stack *stack, int at)
-{
-    uint64_t offset;
-    stack->map[sizeof stack->map - 1] = 0;
-    const char *file = repro_find_in_map(stack->map, stack->frames[at], &offset);
-    return file ? repro_format("%s+0x%llx", strrchr(file, '/') + 1, (unsigned long long)offset)
-                : repro_format("0x%llx", (unsigned long long)stack->frames[at]);
 }
 
 /* Returns what follows `label` on the first line of a file that starts with it, without punctuation around it. */

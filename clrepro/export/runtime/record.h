@@ -13,7 +13,7 @@ typedef struct {
     double timeout;
     repro_text build_log, out, err;
     int is_output_cut;
-    const char *stack[REPRO_FRAMES + 1];
+    repro_stacks stacks;
 
     /* What clrepro looks up in the plan by `position`, and what only this program needs. */
     const char *place, *names[2 * REPRO_LOOP_DEPTH + 4]; /* the step's, as STEP gives them */
@@ -128,12 +128,7 @@ static void repro_json_facts(repro_text *json, const repro_record *record)
         repro_json(json, "exit_status", "%lld", record->exit_status);
     if (record->ending == REPRO_ENDING_HANG)
         repro_json(json, "timeout", "%.15g", record->timeout);
-    if (*record->stack) {
-        repro_json_strings(json, "stack", record->stack);
-        repro_json(json, "threads", "[{\"name\": \"worker\"");
-        repro_json_strings(json, "stack", record->stack);
-        repro_add(json, "}]");
-    }
+    repro_json_stacks(json, &record->stacks);
     if (record->subject) {
         repro_json(json, "answer", "{");
         repro_json_string(json, "subject", record->subject);

@@ -206,6 +206,18 @@ static const char *repro_missing_values(const repro_run *run, const repro_outcom
     return NULL;
 }
 
+/* Returns why a hang or a crash lacks stacks, or NULL. */
+static const char *repro_stacks_note(const repro_record *record)
+{
+    if (record->stacks.count || record->stacks.note)
+        return record->stacks.note;
+    if (record->ending != REPRO_ENDING_CRASH)
+        return record->ending == REPRO_ENDING_HANG ? "There are no stacks: the wait ended before they were taken." : NULL;
+    return !record->signal ? "There are no stacks: the process exited, with no fault to stop it at."
+        : "There are no stacks: the process died before they could be taken. That happens when a stack has "
+          "overflowed, or when the driver handles the crash itself.";
+}
+
 static void repro_attempt(repro_outcome *outcome, int in_process)
 {
     const repro_run *run = outcome->run;
@@ -220,6 +232,8 @@ static void repro_attempt(repro_outcome *outcome, int in_process)
     repro_judgement judgement = repro_judge_attempt(run, outcome->choice, result.record, result.earlier, &other_symptom);
     if (other_symptom)
         repro_add_note(outcome, REPRO_ALSO_FAILED(other_symptom));
+    if (judgement.symptom && repro_stacks_note(&judgement.record) && !outcome->attempts[judgement.verdict])
+        repro_add_note(outcome, repro_stacks_note(&judgement.record));
     if (result.has_survived_kill)
         repro_add_note(outcome, "Afterwards, the worker would not die; the GPU may need a reset.");
     if (outcome->attempts[judgement.verdict]++) {

@@ -41,15 +41,6 @@
 
 #define REPRO_WORKER_FLAG "--internal-worker"
 
-enum { REPRO_FRAMES = 48, REPRO_FRAME_ROOM = 256 };
-
-/* The thread that crashed, or the one that made the call that hangs. */
-typedef struct {
-    volatile int taken;
-    uint64_t frames[REPRO_FRAMES];
-    char map[1 << 20]; /* what names the frames: the process's memory map, or on Windows their text */
-} repro_stack;
-
 /* How a process ended. */
 typedef struct {
     const char *signal;
@@ -73,6 +64,10 @@ typedef struct {
 #include "posix.h"
 
 #include "windows.h"
+
+#include "stacks.h"
+
+#include "linux_stacks.h"
 
 #include "windows_stacks.h"
 

@@ -2,7 +2,7 @@
 
 static struct {
     const char *self, *result_path, *variant_in_process;
-    int attempts, confirms_setup, allows_source, replaces_device, in_process;
+    int attempts, allows_source, replaces_device, in_process;
     double timeout;
     repro_selector device;
     const char **allowed_env;
@@ -32,6 +32,7 @@ typedef struct {
     repro_record stall;   /* of the first long wait for the GPU, as a hang, if a reset may have ended it */
     int may_have_reset_gpu;
     double memory_left;
+    repro_stacks stacks; /* of the hang, or of the latest fault */
     repro_text answer; /* a list of devices, a machine record or a build log */
     int asking_platform, has_hung, has_survived_kill;
     repro_process_end end;
@@ -160,6 +161,10 @@ static void repro_supervise(repro_task_result *result, const repro_run *run, rep
     const double seconds_to_reset = repro_seconds_to_reset();
     uint64_t previous_heartbeat = 0;
     while (!repro_interruption && !result->has_hung && !repro_has_ended(child, &result->end)) {
+        if (repro_has_faulted(&repro_shared->stack)) {
+            result->stacks = repro_take_stacks(child, &repro_shared->stack);
+            memset(&timer, 0, sizeof timer); /* it needs a moment to die */
+        }
         double now = repro_clock();
         uint64_t heartbeat = repro_shared->heartbeat;
         result->memory_left = fmin(result->memory_left, repro_memory_left(child));
@@ -180,7 +185,7 @@ static void repro_supervise(repro_task_result *result, const repro_run *run, rep
     }
     *snapshot = *repro_shared; /* now, as a call that hangs may yet return */
     if (result->has_hung)
-        repro_take_stack(child, &repro_shared->stack);
+        result->stacks = repro_take_stacks(child, &repro_shared->stack);
     result->has_survived_kill = !repro_end_child(child);
     repro_on_interruption(SIG_DFL);
     if (repro_interruption)
@@ -279,8 +284,8 @@ static repro_task_result repro_perform(repro_task task, const repro_run *run, co
         repro_record_report(record, &snapshot.report, &snapshot.location);
     } else {
         repro_record_death(record, &snapshot, result.end, result.has_hung);
-        for (int at = 0; at < REPRO_FRAMES && repro_shared->stack.frames[at]; at++)
-            record->stack[at] = repro_frame_name(&repro_shared->stack, at);
+        if (result.has_hung || result.end.signal)
+            record->stacks = result.stacks;
     }
     result.asking_platform = snapshot.asking_platform;
     result.answer = repro_read_file(repro_in_scratch("answer"), REPRO_MOST_DEVICES * sizeof(repro_device));

@@ -44,6 +44,14 @@ static char *repro_failure_summary(const repro_judgement *failure)
     return text.bytes;
 }
 
+static void repro_show_stack(const repro_thread *thread, int thread_count)
+{
+    repro_say(stdout, "  stack of %s (%s)%s:\n", thread->name, repro_thread_state_names[thread->state],
+              thread_count > 1 ? repro_format("; the result has all %d threads", thread_count) : "");
+    for (const repro_frame *frame = thread->frames; frame < thread->frames + thread->frame_count && frame < thread->frames + 12; frame++)
+        repro_say(stdout, "    %s%s%s\n", repro_frame_name(frame), frame->function ? " " : "", frame->function ? frame->function : "");
+}
+
 static void repro_show_failure(const repro_judgement *failure, const repro_run *run)
 {
     const repro_record *record = &failure->record;
@@ -53,8 +61,8 @@ static void repro_show_failure(const repro_judgement *failure, const repro_run *
         repro_say(stdout, "  %s: expected %s, got %s\n", record->subject, record->expected, record->actual);
     if (record->mismatch)
         repro_show_mismatch(record->mismatch);
-    for (int at = 0; at < 12 && record->stack[at]; at++)
-        repro_say(stdout, "    %s\n", record->stack[at]);
+    if (record->stacks.count)
+        repro_show_stack(record->stacks.threads, record->stacks.count);
     repro_show_text("build log", record->build_log.bytes, record->build_log.size);
     if (repro_same(failure->symptom, REPRO_SYMPTOM_WRONG_OUTPUT))
         repro_show_text("expected stdout", run->expected_stdout.bytes, run->expected_stdout.size);
