@@ -8,6 +8,16 @@ static void repro_remove_scratch(void)
         repro_remove_tree(repro_scratch);
 }
 
+/* Makes the memory that is shared with workers, as a file in the scratch folder. */
+static void repro_share_scratch(void)
+{
+    void *zeros = repro_zeroed(sizeof *repro_shared);
+    repro_write_file(repro_in_scratch("shared"), "wb", zeros, sizeof *repro_shared);
+    free(zeros);
+    if ((repro_shared = repro_map_file(repro_in_scratch("shared"), sizeof *repro_shared)) == NULL)
+        repro_give_up("cannot share memory through %s", repro_scratch);
+}
+
 static void repro_make_scratch(void)
 {
     const char *root = repro_temporary_root();
@@ -19,11 +29,7 @@ static void repro_make_scratch(void)
             repro_give_up("cannot make a temporary folder in %s: %s", root, strerror(errno));
     }
     atexit(repro_remove_scratch);
-    void *zeros = repro_zeroed(sizeof *repro_shared);
-    repro_write_file(repro_in_scratch("shared"), "wb", zeros, sizeof *repro_shared);
-    free(zeros);
-    if ((repro_shared = repro_map_file(repro_in_scratch("shared"), sizeof *repro_shared)) == NULL)
-        repro_give_up("cannot share memory through %s", repro_scratch);
+    repro_share_scratch();
 }
 
 static char *repro_folder_of(const char *path)
@@ -59,23 +65,31 @@ static const char *repro_first_missing(const char *folder)
     return NULL;
 }
 
-/* Returns the first file in a folder that is not as it was exported, or NULL. */
-static const char *repro_first_edited(const char *folder)
+/* Continues the CRC-32 of some bytes, which for none is 0. */
+static uint32_t repro_crc32(uint32_t crc, const void *bytes, size_t size)
 {
-    static unsigned char piece[1 << 16];
-    uint32_t table[256];
-    for (uint32_t byte = 0; byte < 256; byte++) {
+    static uint32_t table[256];
+    for (uint32_t byte = 0; byte < 256 && !table[255]; byte++) {
         table[byte] = byte;
         for (int bit = 0; bit < 8; bit++)
             table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xEDB88320 : 0);
     }
+    crc = ~crc;
+    for (size_t at = 0; at < size; at++)
+        crc = table[(crc ^ ((const unsigned char *)bytes)[at]) & 255] ^ crc >> 8;
+    return ~crc;
+}
+
+/* Returns the first file in a folder that is not as it was exported, or NULL. */
+static const char *repro_first_edited(const char *folder)
+{
+    static unsigned char piece[1 << 16];
     for (const repro_packed_file *file = repro_the_spec->files; file->path; file++) {
         FILE *stream = repro_open(repro_format("%s/%s", folder, file->path), "rb");
-        uint32_t crc = 0xFFFFFFFF;
+        uint32_t crc = 0;
         for (size_t size; stream && (size = fread(piece, 1, sizeof piece, stream)) != 0;)
-            for (size_t at = 0; at < size; at++)
-                crc = table[(crc ^ piece[at]) & 255] ^ crc >> 8;
-        if (!stream || fclose(stream) || ~crc != file->crc32)
+            crc = repro_crc32(crc, piece, size);
+        if (!stream || fclose(stream) || crc != file->crc32)
             return file->path;
     }
     return NULL;

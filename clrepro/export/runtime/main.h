@@ -142,8 +142,8 @@ static void repro_check_result_path(const char *path)
         repro_refuse(repro_format("cannot write %s: %s", path, strerror(errno)));
 }
 
-/* Returns a name that no earlier result has, in the first folder that takes it. */
-static const char *repro_default_result_path(void)
+/* Returns a name that no earlier file has, in the first folder that takes it; or NULL if none does. */
+static const char *repro_free_path(const char *stem, const char *suffix)
 {
     const char *home = *repro_home_folder() ? repro_home_folder() : NULL, *temporary = repro_temporary_root();
     const char *own_folder = repro_folder_of(repro_options.self);
@@ -153,13 +153,12 @@ static const char *repro_default_result_path(void)
                              home ? repro_format("%s/Desktop", home) : NULL, home, temporary};
     for (size_t at = 0; at < REPRO_COUNT(folders); at++) {
         const char *prefix = !folders[at] || repro_same(folders[at], ".") ? "" : repro_format("%s/", folders[at]);
-        const char *path = repro_format("%srepro-result.json", prefix);
+        const char *path = repro_format("%s%s%s", prefix, stem, suffix);
         for (int number = 2; repro_can_open(path, "rb"); number++)
-            path = repro_format("%srepro-result-%d.json", prefix, number);
+            path = repro_format("%s%s-%d%s", prefix, stem, number, suffix);
         if (folders[at] && repro_can_open(path, "ab") && !repro_remove(path))
             return repro_absolute(path);
     }
-    repro_refuse("no folder takes the result; name a file with --result");
     return NULL;
 }
 
@@ -196,8 +195,9 @@ int repro_main(int argc, char **argv, const repro_spec *spec, const char *source
     if (repro_options.result_path)
         repro_check_result_path(repro_options.result_path);
     repro_introduce();
-    if (!repro_options.result_path && !repro_options.in_process && !edited)
-        repro_options.result_path = repro_default_result_path();
+    if (!repro_options.result_path && !repro_options.in_process && !edited
+            && (repro_options.result_path = repro_free_path("repro-result", ".json")) == NULL)
+        repro_refuse("no folder takes the result; name a file with --result");
     repro_make_scratch();
     repro_working_folder = folder ? folder : repro_unpack_files();
     if (repro_enter(repro_working_folder))

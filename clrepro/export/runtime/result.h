@@ -223,7 +223,18 @@ static void repro_json_outcome(repro_text *json, const repro_outcome *outcome)
     repro_json_records(json, outcome);
 }
 
-/* Returns the start of the result, with the members that no attempt changes. `platforms` is JSON from a worker. */
+/* Adds the machine record. `platforms` is JSON from a worker. */
+static void repro_json_machine(repro_text *json, const char *platforms)
+{
+    repro_json(json, "machine", "{");
+    repro_json_host(json);
+    repro_json(json, "switches", "{");
+    for (const char *const *name = REPRO_RECORDED_SWITCHES; *name; name++)
+        repro_json_string(json, *name, repro_getenv(*name));
+    repro_add(json, "}, \"platforms\": [%s]}", platforms);
+}
+
+/* Returns the start of the result, with the members that no attempt changes. */
 static char *repro_result_opening(const char *platforms)
 {
     repro_text json = {0};
@@ -237,12 +248,7 @@ static char *repro_result_opening(const char *platforms)
     repro_json(&json, "run", "\"%016llx\"", (unsigned long long)repro_unique_number());
     if (repro_answers.label && *repro_answers.label)
         repro_json_string(&json, "label", repro_answers.label);
-    repro_json(&json, "machine", "{");
-    repro_json_host(&json);
-    repro_json(&json, "switches", "{");
-    for (const char *const *name = REPRO_RECORDED_SWITCHES; *name; name++)
-        repro_json_string(&json, *name, repro_getenv(*name));
-    repro_add(&json, "}, \"platforms\": [%s]}", platforms);
+    repro_json_machine(&json, platforms);
     return json.bytes;
 }
 

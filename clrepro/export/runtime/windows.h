@@ -218,25 +218,34 @@ static void repro_redirect(int descriptor, const char *path)
     _close(file);
 }
 
+/* Starts a process that dies with this one, together with all that it starts. Returns whether it could. */
+static int repro_start_in_job(wchar_t *command, STARTUPINFOW *start, repro_child *child)
+{
+    PROCESS_INFORMATION started = {0};
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    DWORD how = CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP; /* Ctrl+C is for this process */
+    if (!CreateProcessW(NULL, command, NULL, NULL, TRUE, how, NULL, NULL, start, &started))
+        return 0;
+    *child = (repro_child){started.hProcess, started.hThread, CreateJobObjectW(NULL, NULL)};
+    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+    SetInformationJobObject(child->job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+    AssignProcessToJobObject(child->job, child->process);
+    ResumeThread(child->thread);
+    return 1;
+}
+
 static repro_child repro_start_child(const char *self, const char *scratch, const char *out, const char *err)
 {
     STARTUPINFOW start = {0};
-    PROCESS_INFORMATION started = {0};
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    repro_child child = {0};
     wchar_t *command = repro_wide(repro_format("\"%s\" %s \"%s\"", self, REPRO_WORKER_FLAG, scratch));
     start.cb = sizeof start;
     start.dwFlags = STARTF_USESTDHANDLES;
     start.hStdInput = repro_handle("NUL", GENERIC_READ, TRUE);
     start.hStdOutput = repro_handle(out, FILE_APPEND_DATA | FILE_READ_ATTRIBUTES | SYNCHRONIZE, TRUE);
     start.hStdError = repro_handle(err, FILE_APPEND_DATA | FILE_READ_ATTRIBUTES | SYNCHRONIZE, TRUE);
-    DWORD how = CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP; /* Ctrl+C is for the supervisor */
-    if (!CreateProcessW(repro_wide(self), command, NULL, NULL, TRUE, how, NULL, NULL, &start, &started))
+    if (!repro_start_in_job(command, &start, &child))
         repro_give_up("cannot start a process: Windows error %lu", GetLastError());
-    repro_child child = {started.hProcess, started.hThread, CreateJobObjectW(NULL, NULL)};
-    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE; /* it dies with the supervisor */
-    SetInformationJobObject(child.job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
-    AssignProcessToJobObject(child.job, child.process);
-    ResumeThread(child.thread);
     CloseHandle(start.hStdInput);
     CloseHandle(start.hStdOutput);
     CloseHandle(start.hStdError);

@@ -31,13 +31,19 @@ static void publish(word words) {
     __atomic_store_n(&header->end, end, __ATOMIC_RELEASE);
 }
 
+/* The recorder has a size limit of its own. A last segment may go past it, so that none of the room is lost. */
+static word most_bytes(void) {
+    const char *limit = getenv("CLREPRO_JOURNAL_BYTES");
+    return limit ? strtoull(limit, NULL, 10) + LARGEST_SEGMENT : MOST_BYTES;
+}
+
 /* Segments stay mapped: a record is completed long after it was begun. */
 static word *room_for(word words) {
     if (state != OPEN) return NULL;
     if (8 * words > mapped - end) {
         word size = mapped < LARGEST_SEGMENT ? mapped : LARGEST_SEGMENT;
         if (size < 8 * words) size = (8 * words + GRANULE - 1) / GRANULE * GRANULE;
-        char *segment = mapped + size <= MOST_BYTES ? map_journal(mapped, size) : NULL;
+        char *segment = mapped + size <= most_bytes() ? map_journal(mapped, size) : NULL;
         if (!segment) {
             header->trouble = 1;
             state = CLOSED;
@@ -81,6 +87,7 @@ struct header *journal(void) {
         unlock(&busy);
         for (const char *const *name = driver_switches; opens && *name; name++)
             if (getenv(*name)) note(SWITCH, (word[]){keep_text(*name), keep_text(getenv(*name))}, 2);
+        if (opens && header) start_companion();
     }
     return state == OPEN ? header : NULL;
 }

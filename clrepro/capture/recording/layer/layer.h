@@ -104,6 +104,7 @@ static inline int32_t code_of(void *function, const word *a) { return (int32_t)f
 #define ASK(next, slot, ...) code_of((next)[slot], (word[MOST_ARGUMENTS]){__VA_ARGS__})
 
 /* system.c */
+#define FULL_NOTE "full" /* a file of this name beside the journals keeps them from growing */
 void lock(atomic_flag *flag);
 static inline void unlock(atomic_flag *flag) { atomic_flag_clear_explicit(flag, memory_order_release); }
 void give_way(void);
@@ -111,6 +112,7 @@ word now_ms(void);
 word process_id(void);
 int is_readable(const void *start, size_t size);
 void *map_journal(word offset, word size);
+void start_companion(void);
 void on_fork(void (*in_child)(void));
 const char *working_directory(char *room, size_t size);
 const char *library_holding(void *address, char *room, size_t size);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define COMPANION_ENTRY "clrepro_watch_process" /* of the library through which the recorder gets stacks */
+
 enum { PAGE = 4096, PATH_ROOM = 4200 };
 
 static int is_mapped(word start, size_t size);
@@ -45,10 +47,12 @@ static int is_mapped(word start, size_t size) {
 
 void *map_journal(word offset, word size) {
     static HANDLE file;
+    wchar_t path[PATH_ROOM];
+    DWORD length = GetEnvironmentVariableW(L"CLREPRO_JOURNALS", path, PATH_ROOM - 64);
+    if (length == 0 || length >= PATH_ROOM - 64) return NULL;
+    wcscpy(path + length, L"\\" FULL_NOTE);
+    if (GetFileAttributesW(path) != INVALID_FILE_ATTRIBUTES) return NULL;
     if (offset == 0) {
-        wchar_t path[PATH_ROOM];
-        DWORD length = GetEnvironmentVariableW(L"CLREPRO_JOURNALS", path, PATH_ROOM - 64);
-        if (length == 0 || length >= PATH_ROOM - 64) return NULL;
         _snwprintf(path + length, 64, L"\\%lu-%llu.journal", GetCurrentProcessId(), now_ms());
         file = CreateFileW(path, GENERIC_READ | GENERIC_WRITE,
                            FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, CREATE_NEW, 0, NULL);
@@ -60,6 +64,13 @@ void *map_journal(word offset, word size) {
     void *view = MapViewOfFile(mapping, FILE_MAP_WRITE, offset >> 32, (DWORD)offset, size);
     CloseHandle(mapping);
     return view;
+}
+
+void start_companion(void) {
+    wchar_t path[PATH_ROOM] = {0};
+    HMODULE library = GetEnvironmentVariableW(L"CLREPRO_COMPANION", path, PATH_ROOM) ? LoadLibraryW(path) : NULL;
+    void *start = library ? (void *)GetProcAddress(library, COMPANION_ENTRY) : NULL;
+    if (start) ((void (*)(void))start)();
 }
 
 static const char *as_utf8(const wchar_t *text, char *room, size_t size) {
@@ -127,12 +138,14 @@ static int is_mapped(word start, size_t size) {
 }
 
 void *map_journal(word offset, word size) {
-    static char path[PATH_ROOM];
+    static char path[PATH_ROOM], full_note[PATH_ROOM];
     const char *folder = getenv("CLREPRO_JOURNALS");
     if (offset == 0) {
         if (!folder) return NULL;
         snprintf(path, sizeof path, "%s/%d-%llu.journal", folder, getpid(), (unsigned long long)now_ms());
+        snprintf(full_note, sizeof full_note, "%s/" FULL_NOTE, folder);
     }
+    if (access(full_note, F_OK) == 0) return NULL;
     struct rlimit most; /* growing past it would kill the application */
     if (getrlimit(RLIMIT_FSIZE, &most) == 0 && offset + size > most.rlim_cur) return NULL;
     /* Opened anew each time, because applications close descriptors that they did not open. */
@@ -143,6 +156,13 @@ void *map_journal(word offset, word size) {
         view = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
     close(file);
     return view == MAP_FAILED ? NULL : view;
+}
+
+void start_companion(void) {
+    const char *path = getenv("CLREPRO_COMPANION");
+    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    void *start = library ? dlsym(library, COMPANION_ENTRY) : NULL;
+    if (start) ((void (*)(void))start)();
 }
 
 const char *library_holding(void *address, char *room, size_t size) {
