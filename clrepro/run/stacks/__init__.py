@@ -1,4 +1,4 @@
-"""Native stacks of all a worker's threads, as `module+offset`, with no debugger and no privileges.
+"""Native stacks of all a worker's threads, with no debugger and no privileges.
 
 They are taken by a process of their own, so that a stack is best effort and can never change a verdict. It
 prints one JSON line when it is attached, and then one for each thread.

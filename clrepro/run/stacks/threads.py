@@ -1,0 +1,61 @@
+"""Names a stopped process's threads, says what each was doing, and puts them in order."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clrepro.results.record import Thread, ThreadState
+
+MOST_FRAMES = 64
+# A thread that waits for a lock is part of a deadlock, where one that waits for a condition has no work.
+_LOCKING = re.compile(r"mutex_(timed|clock)?lock|rwlock_|lll_lock_wait|CriticalSection|AcquireSRWLock")
+_WAITING_FRAMES = 4  # the innermost, in which the system's own functions wait
+_FOREIGN_CALL_MODULES = ("_cffi_backend", "libffi")
+
+
+class Frame(NamedTuple):
+    module: str
+    offset: int
+    function: str = ""
+    build_id: str = ""
+
+    @property
+    def is_python(self) -> bool:
+        """Whether the worker's own calls start here, so that the frames from here on say nothing."""
+        return self.module.startswith(_FOREIGN_CALL_MODULES)
+
+
+class StoppedThread(NamedTuple):
+    number: int  # by age; the main thread is 0
+    own_name: str  # empty unless it was given one
+    frames: list[Frame]
+    has_crashed: bool
+    is_busy: bool
+
+
+def print_threads(stopped: Iterable[StoppedThread]) -> None:
+    """Prints a line of JSON for each thread, the one at fault or at work first."""
+    threads = [_described(thread) for thread in stopped if thread.frames]
+    for thread in sorted(threads, key=lambda thread: [*ThreadState].index(thread.state or ThreadState.IDLE)):
+        print(json.dumps(thread.to_json()))
+
+
+def _described(thread: StoppedThread) -> Thread:
+    name = f"thread {thread.number}" + f" [{thread.own_name}]" * bool(thread.own_name)
+    return Thread(
+        name if thread.number else "main",
+        tuple(f"{frame.module}+{frame.offset:#x}" for frame in thread.frames),
+        tuple(frame.function for frame in thread.frames),
+        {frame.module: frame.build_id for frame in thread.frames if frame.build_id},
+        _state(thread),
+    )
+
+
+def _state(thread: StoppedThread) -> ThreadState:
+    if thread.has_crashed:
+        return ThreadState.CRASHED
+    if thread.is_busy:
+        return ThreadState.RUNNING
+    is_locking = any(_LOCKING.search(frame.function) for frame in thread.frames[:_WAITING_FRAMES])
+    return ThreadState.WAITING if is_locking or not thread.number else ThreadState.IDLE
