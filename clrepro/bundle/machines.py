@@ -13,7 +13,6 @@ from clrepro.bundle.tickets import stored_clinfos
 from clrepro.errors import InputError
 from clrepro.machine.clinfo_reader import parse_clinfo, read_clinfo_file
 from clrepro.machine.facts import Listing, listing_of
-from clrepro.report.phrases import device_name, driver_name, what_happened, where
 from clrepro.results.result import (
     Result,
 )
@@ -87,25 +86,3 @@ def _archive(path: Path) -> MachineDescription:
             raise InputError(f"{path} has no {names.ENVIRONMENT}, so it describes no machine")
         listing = _record(bundle.archive.json(names.ENVIRONMENT), f"{path}: {names.ENVIRONMENT}")
         return MachineDescription("the machine that packed it", listing, bundle.results)
-
-
-def outcome_facts(results: list[Result], one_by_one: bool) -> dict[str, str]:
-    """Returns the facts of results that `diff` compares.
-
-    With `one_by_one` each side has a single result, so the two are compared whatever ran them.
-    """
-    if not one_by_one:
-        return {f"verdict on {where(result)}": result.verdict for result in results}
-    (result,) = results
-    facts = {
-        "bundle": result.bundle[:12],
-        "verdict": result.verdict,
-        "failure": what_happened(result.failure) if result.failure else "none",
-        "driver that ran": driver_name(result) or "none",
-        "device that ran": device_name(result),
-        "label": result.label,
-        "set-up confirmed": {True: "yes", False: "no", None: None}[result.setup_confirmed],
-        **{f"set-up: {condition}": answer for condition, answer in result.setup_answers.items()},
-        **{f"variant {name}": variant.verdict for name, variant in result.variants.items()},
-    }
-    return {name: value for name, value in facts.items() if value}

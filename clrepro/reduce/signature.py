@@ -41,8 +41,13 @@ class Signature:
 
 
 def driver_frames(failure: Failure) -> tuple[str, ...]:
-    """Returns the innermost frames of the failing thread that lie in the driver."""
-    frames = ((frame, frame.rpartition("+0x")[0]) for frame in failure.stack)
+    """Returns the innermost frames of the failing thread that lie in the driver.
+
+    For a hang that is the calling thread, since the frames of one at work change from moment to moment.
+    """
+    calling = (thread.stack for thread in failure.threads if thread.name == "main")
+    stack = next(calling, failure.stack) if failure.symptom == Symptom.HANG else failure.stack
+    frames = ((frame, frame.rpartition("+0x")[0]) for frame in stack)
     return tuple(
         frame for frame, module in frames if _LIBRARY.fullmatch(module) and not _SYSTEM.fullmatch(module)
     )[:_FRAMES]

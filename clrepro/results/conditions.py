@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from clrepro.machine.differences import ABSENT
 from clrepro.machine.facts import host_facts
 from clrepro.results.result import Experiment, Result
 
-_UNSET = "not set"
 # Whoever lists results shows these anyway.
-_IN_EVERY_ROW = ("device", "driver", "label")
+_IN_EVERY_ROW = ("device that ran", "driver that ran", "label")
 
 
 def differing_conditions(results: Sequence[Result]) -> dict[str, list[str]]:
@@ -15,7 +15,16 @@ def differing_conditions(results: Sequence[Result]) -> dict[str, list[str]]:
 
     The likeliest causes of another verdict come first. What some result does not record is not compared.
     """
-    return _differing([_settings(result) for result in results]) | _differing_machines(results)
+    recorded = [_recorded_facts(result) for result in results]
+    shared = (
+        [subject for subject in recorded[0] if all(subject in facts for facts in recorded)] if results else []
+    )
+    return _differing(
+        [
+            _settings(result) | {subject: facts[subject] for subject in shared}
+            for result, facts in zip(results, recorded, strict=True)
+        ]
+    )
 
 
 def distinctions(results: Sequence[Result]) -> list[str]:
@@ -38,40 +47,40 @@ def distinctions(results: Sequence[Result]) -> list[str]:
     for rows in _groups(looks):
         for subject, values in differing_conditions([results[row] for row in rows]).items():
             for row, value in zip(rows, values, strict=True):
-                words[row] += [f"{subject}: {value}"] * (value != _UNSET)
+                words[row] += [f"{subject}: {value}"] * (value != ABSENT)
     return ["; ".join(said) for said in words]
 
 
 def _settings(result: Result) -> dict[str, str]:
-    experiment, device, driver = result.experiment or Experiment(), result.device, result.driver
+    experiment, device = result.experiment or Experiment(), result.device
     settings = {
         "variant that ran alone": experiment.variant,
         "further build options": experiment.options,
         **{f"switch {name}": value or '""' for name, value in result.switches.items()},
-        "driver": device and f"{device.platform} {device.driver.removeprefix(device.platform).strip()}",
-        "device": device and " ".join(dict.fromkeys(filter(None, (device.name, device.board)))),
+        "driver that ran": device
+        and f"{device.platform} {device.driver.removeprefix(device.platform).strip()}",
+        "device that ran": device and " ".join(dict.fromkeys(filter(None, (device.name, device.board)))),
         "label": result.label,
-        "driver library": driver and driver.library,
         "timeout": result.timeout and f"{result.timeout:g} s",
         "set-up confirmed": {True: "yes", False: "no", None: None}[result.setup_confirmed],
+        **{f"set-up: {condition}": answer for condition, answer in result.setup_answers.items()},
         "built from source": ", ".join(result.from_source),
         "binaries": ", ".join(result.binaries.values()),
     }
     return {subject: str(value) for subject, value in settings.items() if value}
 
 
-def _differing_machines(results: Sequence[Result]) -> dict[str, list[str]]:
-    """Compares the facts that every result has, since an exported program records fewer."""
-    machines = [host_facts(result.machine | {"switches": {}}) for result in results]
-    differing = _differing(machines)
-    return {
-        subject: differing[subject] for subject in differing if all(subject in facts for facts in machines)
-    }
+def _recorded_facts(result: Result) -> dict[str, str]:
+    """Returns the conditions that an exported program, or an earlier release, may not have recorded."""
+    facts = {"driver library": result.driver and result.driver.library, "executor": result.executor}
+    return {subject: str(value) for subject, value in facts.items() if value} | host_facts(
+        result.machine | {"switches": {}}
+    )
 
 
 def _differing(facts: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
     subjects = dict.fromkeys(subject for own in facts for subject in own)
-    values = {subject: [own.get(subject, _UNSET) for own in facts] for subject in subjects}
+    values = {subject: [own.get(subject, ABSENT) for own in facts] for subject in subjects}
     return {subject: found for subject, found in values.items() if len(set(found)) > 1}
 
 

@@ -1,5 +1,6 @@
 """Puts a failure's stacks into text, for the terminal and the reports alike."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, zip_longest
 
@@ -7,7 +8,9 @@ from clrepro.results.failure import Failure
 from clrepro.results.record import Thread, ThreadState
 from clrepro.terminal import one_line
 
-_LONGEST_FUNCTION = 160  # a C++ name with its templates can fill a screen
+_LONGEST_FUNCTION = 100  # a C++ name with its templates can fill a screen
+_INNERMOST_BRACKETS = re.compile(r"(?<=\w)(?:<[^<>]+>|\([^()]+\))")
+_DEEPEST_NESTING = 8
 _MOST_NAMES = 3  # of the threads that share a stack
 
 
@@ -64,6 +67,9 @@ def _frame_lines(thread: Thread) -> Iterator[str]:
 
 
 def _shortened(function: str) -> str:
+    """Returns a long C++ name without its parameters and template arguments, cut short if need be."""
+    for _ in range(_DEEPEST_NESTING if len(function) > _LONGEST_FUNCTION else 0):
+        function = _INNERMOST_BRACKETS.sub("", function[: 100 * _LONGEST_FUNCTION])
     return function if len(function) <= _LONGEST_FUNCTION else function[: _LONGEST_FUNCTION - 3] + "..."
 
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from clrepro.bundle.machines import read_description
+from clrepro.cli.main import status_of
 from clrepro.errors import InputError
 from tests.doubles import simulated_amd
 from tests.drivers import BUNDLES
@@ -45,3 +46,18 @@ def test_a_file_that_describes_no_machine_is_refused(tmp_path, content, cause):
     (tmp_path / "a").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_description(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    "recorded", [{"machine": {"switches": {"POCL_DEBUG": "1"}}}, {"experiment": {"env": {"POCL_DEBUG": "1"}}}]
+)
+@pytest.mark.parametrize("files", [["plain", "switched"], ["plain", "both"], ["both"]])
+def test_a_switch_between_two_results_is_named_once(tmp_path, capsys, recorded, files):
+    device = {"platform": "PoCL", "name": "cpu", "driver": "7.1"}
+    plain = {"clrepro": 1, "bundle": "0" * 64, "verdict": "reproduced", "device": device}
+    lines = {"plain": json.dumps(plain), "switched": json.dumps(plain | recorded | {"verdict": "passed"})}
+    for name, text in (lines | {"both": "\n".join(lines.values())}).items():
+        (tmp_path / name).write_text(text)
+    assert status_of(["diff", *(str(tmp_path / name) for name in files)]) == 0
+    printed = capsys.readouterr().out
+    assert printed.count("  switch POCL_DEBUG\n") == 1 and "Nothing differs" not in printed

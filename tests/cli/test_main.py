@@ -24,6 +24,7 @@ def test_exit_statuses(write_spec, capsys, verdict, plain, bisect):
     assert main.status_of(replay) == plain
     assert capsys.readouterr().out.startswith(verdict)
     assert main.status_of([*replay, "--bisect"]) == bisect
+    assert main.status_of([*replay, "--bisect", "--expect", "reproduced"]) == {0: 1, 1: 0, 125: 125}[bisect]
     assert main.status_of([*replay, "--expect", "reproduced"]) == (verdict != "reproduced")
 
 

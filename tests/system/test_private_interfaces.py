@@ -57,9 +57,9 @@ def test_pyopencl_s_extension_loads_alone_and_has_what_the_machine_record_uses()
 
 @linux_only
 def test_pystack_s_wheel_holds_a_libdw_with_every_function_that_is_called():
-    from clrepro.run.stacks import linux
+    from clrepro.run.stacks import libdw
 
-    assert Path(linux.libdw_path()).parent.name == "pystack.libs"
-    library = ctypes.CDLL(linux.libdw_path())
-    used = set(re.findall(r"\bdwfl_\w+", Path(linux.__file__).read_text()))
+    assert Path(libdw.libdw_path()).parent.name == "pystack.libs"
+    library = ctypes.CDLL(libdw.libdw_path())
+    used = set(re.findall(r"\bdwfl_\w+", Path(libdw.__file__).read_text()))
     assert {name for name in used if hasattr(library, name)} == used > {"dwfl_begin"}

@@ -8,7 +8,7 @@ from ctypes import CFUNCTYPE, byref, c_bool, c_char_p, c_int, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
-from clrepro.run.stacks.threads import MOST_FRAMES, Frame
+from clrepro.run.stacks.threads import ANONYMOUS, MOST_FRAMES, Frame
 
 
 def libdw_path() -> str:
@@ -64,7 +64,7 @@ class Unwinder:
         start, end = c_uint64(), c_uint64()
         path = module and self.libdw.dwfl_module_info(module, None, byref(start), byref(end), *[None] * 4)
         if not path or not start.value <= address < end.value:
-            return Frame("[anonymous]", address)  # code that was compiled into memory
+            return Frame(ANONYMOUS, address)
         name = Path(os.fsdecode(path).removesuffix(" (deleted)")).name
         # After a call that never returns, as one of abort() is, the return address lies in the next function.
         function = self._function(module, address if is_interrupted else address - 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from clrepro.results.record import Thread, ThreadState
 
 MOST_FRAMES = 64
+ANONYMOUS = "[anonymous]"  # stands for the module of code that was compiled into memory
 # A thread that waits for a lock is part of a deadlock, where one that waits for a condition has no work.
 _LOCKING = re.compile(r"mutex_(timed|clock)?lock|rwlock_|lll_lock_wait|CriticalSection|AcquireSRWLock")
 _WAITING_FRAMES = 4  # the innermost, in which the system's own functions wait
@@ -19,6 +20,11 @@ class Frame(NamedTuple):
     offset: int
     function: str = ""
     build_id: str = ""
+
+    @property
+    def is_kernel(self) -> bool:
+        """Whether this is code that a CPU driver has compiled."""
+        return self.module == ANONYMOUS or self.function.startswith("_pocl_kernel_")
 
     @property
     def is_python(self) -> bool:
@@ -36,15 +42,18 @@ class StoppedThread(NamedTuple):
 
 def print_threads(stopped: Iterable[StoppedThread]) -> None:
     """Prints a line of JSON for each thread, the one at fault or at work first."""
-    threads = [_described(thread) for thread in stopped if thread.frames]
-    for thread in sorted(threads, key=lambda thread: [*ThreadState].index(thread.state or ThreadState.IDLE)):
-        print(json.dumps(thread.to_json()))
+    for thread in sorted((thread for thread in stopped if thread.frames), key=_rank):
+        print(json.dumps(_described(thread).to_json()))
+
+
+def _rank(thread: StoppedThread) -> tuple[int, bool]:
+    """Returns the key of the order. A driver may wait by spinning, so a thread in a kernel comes first."""
+    return [*ThreadState].index(_state(thread)), not any(frame.is_kernel for frame in thread.frames)
 
 
 def _described(thread: StoppedThread) -> Thread:
-    name = f"thread {thread.number}" + f" [{thread.own_name}]" * bool(thread.own_name)
     return Thread(
-        name if thread.number else "main",
+        f"{thread.own_name or 'thread'} {thread.number}" if thread.number else "main",
         tuple(f"{frame.module}+{frame.offset:#x}" for frame in thread.frames),
         tuple(frame.function for frame in thread.frames),
         {frame.module: frame.build_id for frame in thread.frames if frame.build_id},

@@ -17,7 +17,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from clrepro.processes import serve_parent, signal_of
-from clrepro.run.stacks.threads import MOST_FRAMES, Frame, StoppedThread, print_threads
+from clrepro.run.stacks.threads import ANONYMOUS, MOST_FRAMES, Frame, StoppedThread, print_threads
 
 assert sys.platform == "win32"
 from clrepro.win32 import kernel32, ntdll  # noqa: E402
@@ -63,7 +63,9 @@ def _print_threads(process: "_Process", crashed: dict[int, list[Frame]]) -> None
         kernel32.SuspendThread(handle)
     process.find_modules()
     print_threads(
-        StoppedThread(number, "", crashed.get(thread) or process.frames(handle), thread in crashed, thread in busy)
+        StoppedThread(
+            number, "", crashed.get(thread) or process.frames(handle), thread in crashed, thread in busy
+        )
         for number, (thread, handle) in enumerate(handles.items())
     )
 
@@ -72,7 +74,11 @@ def _busy_threads(handles: dict[int, c_void_p]) -> set[int]:
     """Returns the threads that use more of a processor than polling does."""
     before = {thread: _processor_seconds(handle) for thread, handle in handles.items()}
     time.sleep(_WATCH_SECONDS)
-    return {thread for thread, handle in handles.items() if _processor_seconds(handle) - before[thread] > _BUSY_SECONDS}
+    return {
+        thread
+        for thread, handle in handles.items()
+        if _processor_seconds(handle) - before[thread] > _BUSY_SECONDS
+    }
 
 
 def _processor_seconds(thread: c_void_p) -> float:
@@ -171,7 +177,7 @@ class _Process:
         if kind == _IMAGE and kernel32.K32GetModuleFileNameExW(self.handle, c_void_p(base), path, len(path)):
             function = self._function(base, address - is_return) if is_code else ""
             return Frame(PureWindowsPath(path.value).name, address - base, function, self._pdb(base)), is_code
-        return Frame("[anonymous]", address), is_code  # code that was compiled into memory
+        return Frame(ANONYMOUS, address), is_code
 
     def _function(self, base: int, address: int) -> str:
         """Returns the function that covers an address. Without a PDB, dbghelp offers the nearest export."""
@@ -194,7 +200,7 @@ class _Process:
         return bool(struct.unpack_from("32xI", module)[0] == _FROM_PDB)
 
     def _pdb(self, base: int) -> str:
-        """Returns the identity of a module's PDB as a symbol server spells it, or nothing if it names none."""
+        """Returns the identity of a module's PDB as a symbol server spells it, or nothing if it has none."""
         (header,) = self._read(base + 0x3C, "<I")
         directory, size = self._read(base + header + _DEBUG_DIRECTORY, "<II")
         for entry in range(base + directory, base + directory + min(size, 1024), 28):
