@@ -96,7 +96,6 @@ def test_a_hang_has_the_stacks_of_all_threads_even_behind_a_launcher(wine, packe
     main = failure["threads"][0]
     assert main["state"] == "waiting" and "Wait" in main["functions"][1], main
     assert re.fullmatch(r"\w+\.pdb/[0-9A-F]{33,}", main["modules"]["intelocl64.dll"]), main
-    print(main)
 
 
 def test_a_crash_inside_the_driver_names_its_module(wine, packed):
