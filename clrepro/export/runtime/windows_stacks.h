@@ -144,13 +144,16 @@ static void repro_unwind(const repro_walk *walk, HANDLE handle, CONTEXT *context
     place.AddrStack.Offset = context->Rsp;
     place.AddrFrame.Offset = context->Rbp;
     place.AddrPC.Mode = place.AddrStack.Mode = place.AddrFrame.Mode = AddrModeFlat;
+    repro_frame *first = &thread->frames[thread->frame_count++];
+    first->address = context->Rip;
+    repro_name_frame(walk, first, 0);
     for (int steps = 0; steps < MOST_STEPS && thread->frame_count < REPRO_FRAMES; steps++) {
         if (!step(IMAGE_FILE_MACHINE_AMD64, walk->process, handle, &place, context, NULL, tables, bases, NULL))
             break;
         const repro_frame *known = repro_known_frame(&walk->stacks, place.AddrPC.Offset);
         repro_frame frame = {.address = place.AddrPC.Offset};
         /* Past code without unwind tables, as a compiled kernel is, any word of the stack is offered. */
-        if (known || repro_name_frame(walk, &frame, steps > 0) || !steps)
+        if (steps && (known || repro_name_frame(walk, &frame, 1)))
             thread->frames[thread->frame_count++] = known ? *known : frame;
     }
 }
