@@ -18,7 +18,7 @@ from clrepro.bundle.reader import Bundle, open_bundle
 from clrepro.bundle.readme import readme
 from clrepro.bundle.repacking import Contents
 from clrepro.bundle.results import distinct, member_name
-from clrepro.bundle.tickets import customer_clinfos, ticket_of
+from clrepro.bundle.tickets import ticket_of
 from clrepro.errors import InputError
 from clrepro.outputs import FileKind, check_output, check_writable, is_stream
 from clrepro.results.result import (
@@ -163,8 +163,7 @@ def _derived(
     """Returns the README and the reports, which are made afresh from all the other members."""
     from clrepro.report.formats import report_members
 
-    clinfos = customer_clinfos({name: member.open for name, member in members.items()})
-    reports = report_members(ticket_of(bundle, target.name, results, clinfos))
+    reports = report_members(ticket_of(bundle, target.name, results, members))
     derived = {names.README: readme(bundle.spec, [*members, *reports]).encode(), **reports}
     return {name: Member.of(content) for name, content in derived.items()}
 

@@ -26,7 +26,7 @@ def replay_and_print(spec: Spec, options: Options, as_json: bool = False) -> lis
     if len(results) > 1 and not as_json:
         from clrepro.report.history import history
 
-        say("", *table_lines(results, spec), *map(one_line, history(results)))
+        say("", *table_lines(results, spec), *map(one_line, history(results, spec)))
     if (sanitizer := results[0].sanitizer) and not as_json:
         say("", *map(one_line, sanitizer_lines(sanitizer)))
     return results

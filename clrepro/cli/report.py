@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from clrepro.bundle.reader import open_bundle
-from clrepro.bundle.tickets import stored_clinfos, ticket_of
+from clrepro.bundle.tickets import stored_members, ticket_of
 from clrepro.report.formats import Format, rendered
 from clrepro.report.ticket import report
 
@@ -23,5 +23,5 @@ def command(
 ) -> None:
     """Print the text of the ticket. This runs nothing from the archive."""
     with open_bundle(path) as bundle:
-        ticket = ticket_of(bundle, path.resolve().name, bundle.results, stored_clinfos(bundle))
+        ticket = ticket_of(bundle, path.resolve().name, bundle.results, stored_members(bundle))
         sys.stdout.buffer.write(rendered(report(ticket), wanted).encode())  # UTF-8, whatever the locale

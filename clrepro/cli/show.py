@@ -57,7 +57,7 @@ def _sections(bundle: Bundle) -> dict[str, list[str]]:
         "Binaries": [line for path in binary_paths(spec) for line in _binary(spec, path)],
         "Files": listing + [f"and {len(names) - 200} more"] * (len(names) > 200),
         "Results": table_lines(bundle.results, spec) if bundle.results else [],
-        "Driver versions": [one_line(line) for line in history(bundle.results)],
+        "Driver versions": [one_line(line) for line in history(bundle.results, spec)],
         **{
             one_line(f"Devices in {name}"): [
                 one_line(str(device)) for device in parse_clinfo(text, name).devices

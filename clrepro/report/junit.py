@@ -4,7 +4,9 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from clrepro.outputs import marked_file
-from clrepro.report import outcome, phrases
+from clrepro.report import phrases
+from clrepro.report.blocks import Bullets
+from clrepro.report.evidence import failure_details
 from clrepro.report.text import plain_text
 from clrepro.results.result import (
     Outcome,
@@ -24,14 +26,17 @@ def junit(title: str, results: list[Result], expect: Verdict | None = None) -> b
     root = Element("testsuites", name="clrepro")
     for result in results:
         suite = SubElement(root, "testsuite", name=phrases.where(result))
+        name = f"{title} [experiment: {result.experiment}]" if result.experiment else title
         tag = _TAGS.get(result.verdict)
         if expect is not None:
             tag = None if result.verdict == expect else "failure"
-        _add_case(suite, title, result, tag)
-        for name, variant in result.variants.items():
+        _add_case(suite, name, result, tag)
+        for variant_name, variant in result.variants.items():
             # Only a control is meant to pass. Any other variant asks a question, and each answer is fine.
             counts = variant.control or variant.verdict == Verdict.SKIPPED
-            _add_case(suite, f"{title} [{name}]", variant, _TAGS.get(variant.verdict) if counts else None)
+            _add_case(
+                suite, f"{name} [{variant_name}]", variant, _TAGS.get(variant.verdict) if counts else None
+            )
     for element in (root, *root):
         counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in counted.items()}
@@ -44,8 +49,9 @@ def junit(title: str, results: list[Result], expect: Verdict | None = None) -> b
 def explanation(run: Outcome) -> tuple[str, str]:
     """Returns one line on the outcome of a run or a variant, and the details."""
     failure = run.failure
-    why = run.reason or (failure and f"{phrases.what_happened(failure)}, in step {failure.step}")
-    details = plain_text(outcome.failure_details(failure)) if failure else ""
+    why = run.reason or (failure and phrases.failure_line(failure))
+    threads = Bullets([pending.describe() for pending in failure.pending] if failure else [])
+    details = plain_text([threads, *failure_details(failure)]) if failure else ""
     return f"{run.verdict}: {why}" if why else run.verdict.value, details
 
 

@@ -3,8 +3,11 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from clrepro.report import blocks
+from clrepro.report.plots import as_table
 from clrepro.terminal import one_line, printable
 
 # An underscore inside a word is never emphasis, and CL_OUT_OF_RESOURCES should stay searchable.
@@ -30,54 +33,84 @@ def _block(block: blocks.Block) -> str:
         case blocks.Heading():
             return f"{'#' * block.level} {_text(block.text)}"
         case blocks.Paragraph():
-            lines = "\n".join(map(_text, block.text.strip().splitlines()))
+            lines = "  \n".join(map(_text, block.text.strip().splitlines()))
             return re.sub("(?m)^/", "&#47;", lines)  # GitLab obeys a line such as /close
         case blocks.Fields():
             return "\n".join(f"- **{_text(name)}:** {_text(value)}" for name, value in block.values.items())
         case blocks.Bullets():
             return "\n".join(f"- {_text(item)}" for item in block.items)
         case blocks.Links():
-            return "\n".join(
-                f"- <{a}>" if WEB_ADDRESS.fullmatch(a) else f"- {_text(a)}" for a in block.addresses
-            )
+            links = (f"<{link}>" if WEB_ADDRESS.fullmatch(link) else _text(link) for link in block.addresses)
+            return "  \n".join(f"See {link}" for link in links)
         case blocks.Steps():
-            return "\n".join(map(_step, block.steps))
+            return "\n".join(_step_lines(block.steps)).strip()
         case blocks.Table():
-            head, *rows = (f"| {' | '.join(map(_text, row))} |" for row in (block.columns, *block.rows))
+            head, *rows = (f"| {' | '.join(map(_cell, row))} |" for row in (block.columns, *block.rows))
             return "\n".join([head, "|" + "---|" * len(block.columns), *rows])
+        case blocks.Plot():
+            return f"{_text(block.caption)}:\n\n{_block(as_table(block))}"
         case blocks.Verbatim(folded=True):
             summary = "".join(
-                f"<code>{html.escape(part)}</code>" if is_reference else html.escape(part)
-                for part, is_reference in _parts(one_line(block.caption))
+                f"<code>{html.escape(part)}</code>" if is_code else html.escape(part)
+                for part, is_code in _parts(one_line(block.caption))
             )
-            return f"<details><summary>{summary}</summary>\n\n{_fenced(block.text)}\n\n</details>"
+            fenced = _fenced(block.text, block.language)
+            return f"<details><summary>{summary}</summary>\n\n{fenced}\n\n</details>"
         case blocks.Verbatim():
-            return f"{_text(block.caption)}:\n\n{_fenced(block.text)}"
+            caption = f"{_block(blocks.Paragraph(one_line(block.caption)))}:\n\n" * bool(block.caption)
+            return caption + _fenced(block.text, block.language)
         case blocks.Command():
             return _fenced(block.text)
     return ""
 
 
-def _step(step: blocks.NumberedStep) -> str:
-    text = _text(step.text) + (" **It fails here.**" if step.failing else "")
-    if not step.number:
-        return f"\n*{text}*\n"
-    return (
-        f"{step.label}. {text}"
-        if len(step.number) == 1
-        else f"{' ' * len(f'{step.number[0]}. ')}- {step.label}: {text}"
-    )
+def _step_lines(steps: list[blocks.ListedStep]) -> Iterator[str]:
+    """Yields the steps as lists. Markdown counts for itself, so a new list starts where a number jumps."""
+    previous, indent = None, ""  # the number of the last outermost step, and the width of its marker
+    for step in steps:
+        text = _text(step.text) + f" **{step.mark}**" * bool(step.mark)
+        if step.depth and indent:
+            yield f"{indent}{'  ' * (step.depth - 1)}- {f'{step.number}: ' * bool(step.number)}{text}"
+            continue
+        if step.is_gap:
+            yield f"\n*{text}*"
+            previous, indent = None, ""
+            continue
+        if step.number != (previous and str(int(previous) + 1)):
+            yield "\n<!-- -->\n" if previous and step.number else ""
+        marker = f"{step.number}. " if step.number else "- "
+        yield marker + text
+        previous, indent = step.number, " " * len(marker)
 
 
-def _text(text: str) -> str:
+def _cell(text: str) -> str:
+    """Returns a table's cell, in which a bar ends even a code span unless it is escaped."""
+    return _text(text, bar_in_code=r"\|")
+
+
+def _text(text: str, bar_in_code: str = "|") -> str:
     escaped = "".join(
-        f"`{part}`" if is_reference else _SPECIAL.sub(r"\\\g<0>", html.escape(part, quote=False))
-        for part, is_reference in _parts(one_line(text))
+        _code_span(part.replace("|", bar_in_code))
+        if is_code
+        else _SPECIAL.sub(r"\\\g<0>", html.escape(part, quote=False))
+        for part, is_code in _parts(one_line(text))
     )
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
 
 
 def _parts(text: str) -> Iterator[tuple[str, bool]]:
+    """Yields the text in parts, each with whether it is code. Two pieces of code never touch."""
+    parts = (
+        part
+        for span, is_code in blocks.spans(text)
+        for part in ([(span, True)] if is_code else _around_references(span))
+        if part[0]
+    )
+    for is_code, run in groupby(parts, key=itemgetter(1)):
+        yield "".join(part for part, _ in run), is_code
+
+
+def _around_references(text: str) -> Iterator[tuple[str, bool]]:
     """Yields the text in parts, each with whether a tracker would make a link or an emoji of it."""
     start = 0
     for word in _WORD.finditer(text):
@@ -89,6 +122,15 @@ def _parts(text: str) -> Iterator[tuple[str, bool]]:
     yield text[start:], False
 
 
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text).rstrip()}\n{fence}"
+def _code_span(text: str) -> str:
+    fence, padding = _fence(text, 1), " " * ("`" in text)
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,98 +1,57 @@
-"""The parts of a report that come from results: what happened, where, and how often."""
+"""The parts of a report that set results side by side: their table, remarks on them, and the sanitizer's."""
 
 from collections.abc import Iterator
 
-from clrepro.data.compare import Difference
-from clrepro.report.blocks import Block, Bullets, Drawing, Paragraph, Table, Verbatim
+from clrepro.report.blocks import Block, Bullets, Paragraph, Table, code
+from clrepro.report.measurements import measurement_columns
 from clrepro.report.phrases import device_name, driver_name, sanitizer_lines, shortened, what_happened, where
-from clrepro.results.failure import Failure
-from clrepro.results.result import (
-    Outcome,
-    Result,
-)
+from clrepro.results.conditions import distinctions
+from clrepro.results.result import Outcome, Result
 from clrepro.results.sanitizer import SanitizerStatus
-from clrepro.results.verdict import Verdict, decisive_verdict
-
-# GitHub refuses a ticket of more than 65,536 characters.
-_MOST_LINES, _MOST_CHARACTERS = 150, 8000
+from clrepro.results.verdict import Verdict
 
 
-def featured_result(results: list[Result]) -> Result | None:
-    """Returns the result that the report tells in full: the latest of those with the decisive verdict."""
-    verdict = decisive_verdict(result.verdict for result in results)
-    return max(
-        (result for result in results if result.verdict == verdict),
-        key=lambda result: (bool(result.failure and result.failure.stack), result.date),
-        default=None,
-    )
+def results_table(
+    results: list[Result],
+    variants: tuple[str, ...],
+    controls: frozenset[str],
+    known: Result | None = None,
+) -> Table:
+    """Returns a row for each result and a column for each run, without the columns that would be empty.
 
-
-def failure_details(failure: Failure) -> Iterator[Block]:
-    """Yields the evidence of a failure: wrong values, stacks, logs and output."""
-    if failure.explanation:
-        yield Paragraph(shortened(failure.explanation, 2000))
-    if mismatch := failure.mismatch:
-        yield _first_differences(mismatch["first"])
-        if mismatch["map"]:
-            yield Drawing("wrong_values.html", mismatch)
-    if failure.stack:
-        yield excerpt("Stack, innermost call first", "\n".join(failure.stack))
-    if len(failure.threads) > 1:
-        stacks = (
-            f"{shortened(', '.join(names), 200)}:\n" + "\n".join(stack)
-            for stack, names in failure.thread_names_by_stack().items()
-        )
-        yield excerpt(f"Stacks of all {len(failure.threads)} threads", "\n\n".join(stacks), folded=True)
-    for caption, text, folded in (
-        ("Build log", failure.build_log, False),
-        ("Expected output (-) against actual output (+)", failure.diff, False),
-        ("Printed output", failure.stdout, failure.diff is not None),
-        ("Error output", failure.stderr, False),
-    ):
-        if text and text.strip():
-            yield excerpt(caption, text, folded)
-
-
-def _first_differences(differences: list[Difference]) -> Table:
-    with_ulp = any(difference["ulp"] is not None for difference in differences)
-    rows = [
-        [
-            str(difference["index"]) + ("" if difference["lane"] is None else f", lane {difference['lane']}"),
-            f"{difference['expected']} ({difference['expected_hex']})",
-            f"{difference['actual']} ({difference['actual_hex']})",
-            *["" if difference["ulp"] is None else str(difference["ulp"])] * with_ulp,
-        ]
-        for difference in differences
-    ]
-    return Table(["Index", "Expected", "Actual", *["Distance in ulp"] * with_ulp], rows)
-
-
-def excerpt(caption: str, text: str, folded: bool = False) -> Verbatim:
-    """Returns the start of a text, as much as a ticket has room for."""
-    start = "\n".join(text[:_MOST_CHARACTERS].split("\n")[:_MOST_LINES])
-    if len(start) < len(text.rstrip()):
-        caption += " (the start; the archive has the rest)"
-    return Verbatim(caption, start, folded)
-
-
-def results_table(results: list[Result], variants: tuple[str, ...], controls: frozenset[str]) -> Table:
-    """Returns a row for each result and a column for each run, without the columns that would be empty."""
+    `known` is a result that is described elsewhere, so that what all rows share with it is left out.
+    """
     facts = {
         "Device": [device_name(result) for result in results],
         "Driver": [driver_name(result) for result in results],
         "Label": [result.label for result in results],
         "OS": [result.operating_system for result in results],
         "Date": [result.date[:10] for result in results],
+        "Differs in": distinctions(results),
     }
-    facts = {heading: cells for heading, cells in facts.items() if any(cells)}
+    facts |= measurement_columns(results)
+    omitted = ("Device", "OS", "Date") if known and known.device else ()
+    facts = {
+        heading: cells
+        for heading, cells in facts.items()
+        if any(cells) and not (heading in omitted and len(set(cells)) == 1)
+    }
+    variants = tuple(name for name in variants if any(name in result.variants for result in results))
     table = Table([*facts, "Verdict"], [])
     table.columns.extend(f"{'Control' if name in controls else 'Variant'} {name}" for name in variants)
     for row, result in enumerate(results):
         cells = [column[row] for column in facts.values()]
-        for outcome in (result, *map(result.variants.get, variants)):
-            if outcome:
-                table.verdicts[row, len(cells)] = outcome.verdict
-            cells.append(_verdict_cell(outcome) if outcome else "not run")
+        frozen = result.frozen_attempt
+        for run, outcome in ((None, result), *((name, result.variants.get(name)) for name in variants)):
+            if frozen and frozen.variant == run and not (outcome and outcome.verdict.is_failure):
+                table.verdicts[row, len(cells)] = Verdict.REPRODUCED
+                cells.append("never finished")
+            elif outcome:
+                is_clean = outcome.passed_without_setup
+                table.verdicts[row, len(cells)] = Verdict.PASSED if is_clean else outcome.verdict
+                cells.append("passed without the set-up" if is_clean else _verdict_cell(outcome))
+            else:
+                cells.append("not run")
         table.rows.append([shortened(cell, 200) for cell in cells])
     return table
 
@@ -103,24 +62,24 @@ def _verdict_cell(outcome: Outcome) -> str:
     if outcome.failure and outcome.verdict == Verdict.DIFFERENT:
         details.append(outcome.failure.symptom)
     if attempts.total > 1:
-        details.append(f"{attempts.reproduced} of {attempts.total} attempts reproduced")
+        details.append(f"{attempts.count(outcome.verdict)} of {attempts.total} attempts")
     if outcome.from_source:
         details.append("from source")
     return f"{outcome.verdict} ({', '.join(details)})" if details else outcome.verdict.value
 
 
-def remarks(results: list[Result], controls: frozenset[str]) -> Bullets:
-    """Lists what the table has no room for: why a run was skipped or differed, and each failed control."""
+def remarks(results: list[Result], described: Result | None) -> Bullets:
+    """Lists what the table has no room for: why a run was skipped, and how one failed in another way."""
     lines = []
     for result in results:
+        if result is described or result.frozen_attempt or result.passed_without_setup:
+            continue
+        place = f" on {where(result)}" * bool(result.device)
+        place += f" with {code(str(result.experiment))}" if result.experiment else ""
         if result.verdict == Verdict.SKIPPED:
-            lines.append(f"Skipped on {where(result)}: {shortened(result.reason or 'no reason given', 400)}")
+            lines.append(f"Skipped{place}: {shortened(result.reason or 'no reason given', 400).rstrip('.')}.")
         elif result.verdict == Verdict.DIFFERENT and result.failure:
-            lines.append(f"Another failure on {where(result)}: {what_happened(result.failure)}.")
-        for name, outcome in result.variants.items():
-            if name in controls and outcome.verdict.is_failure:
-                how = f": {what_happened(outcome.failure)}" if outcome.failure else ""
-                lines.append(f"Control {name} should pass, but FAILED on {where(result)}{how}.")
+            lines.append(f"Another failure{place}: {what_happened(result.failure)}.")
     return Bullets(list(dict.fromkeys(lines)))
 
 
@@ -130,9 +89,11 @@ def bounds_check(results: list[Result]) -> Iterator[Block]:
         result.sanitizer for result in sorted(results, key=lambda result: result.date) if result.sanitizer
     ]
     if not reports:
-        yield Paragraph('Not checked. "clrepro replay --sanitize --save" runs the kernels under Oclgrind.')
+        command = code("clrepro replay --sanitize --save")
+        yield Paragraph(f"Not checked. {command} runs the kernels under Oclgrind.")
         return
-    completed = [report for report in reports if report.status != SanitizerStatus.NOT_RUN]
-    summary, *findings = sanitizer_lines((completed or reports)[-1])
+    report = ([report for report in reports if report.status != SanitizerStatus.NOT_RUN] or reports)[-1]
+    summary, *details = sanitizer_lines(report)
     yield Paragraph(summary)
-    yield Bullets(findings)
+    # The summary of a clean run names its checks already.
+    yield Bullets(details[1:] if report.status == SanitizerStatus.CLEAN and report.checks else details)

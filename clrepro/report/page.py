@@ -5,7 +5,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from clrepro.data.compare import Mismatch
-from clrepro.report import blocks, queues
+from clrepro.report import blocks, plots, queues
 from clrepro.report.markdown import WEB_ADDRESS
 from clrepro.terminal import printable
 
@@ -19,8 +19,12 @@ def page(report: list[blocks.Block]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "stretches": _stretches}
+    environment.filters["spans"] = blocks.spans
     environment.tests["web_address"] = lambda address: bool(WEB_ADDRESS.fullmatch(address))
-    return printable(environment.get_template("page.html").render(report=report, queues=queues)) + "\n"
+    return (
+        printable(environment.get_template("page.html").render(report=report, queues=queues, plots=plots))
+        + "\n"
+    )
 
 
 def _stretches(mismatch: Mismatch) -> list[dict[str, float]]:

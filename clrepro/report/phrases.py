@@ -1,5 +1,7 @@
 """Puts results into words, for the terminal and for the reports alike."""
 
+from collections.abc import Sequence
+
 from clrepro.data.compare import Difference
 from clrepro.data.types import TYPES
 from clrepro.results.failure import EXIT_STEP, Failure
@@ -14,6 +16,11 @@ def shortened(text: str, most: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], last_word: str = "and") -> str:
+    """Joins items as a sentence does: `a, b and c`."""
+    return f"{', '.join(items[:-1])} {last_word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def device_name(outcome: Outcome) -> str:
@@ -50,6 +57,9 @@ def what_happened(failure: Failure) -> str:
             return f"the build fails: {subject} returns {error}"
         case Symptom.ERROR:
             return f"{subject} returns {error} instead of {' or '.join(failure.accepted) or 'CL_SUCCESS'}"
+        case Symptom.LEAK | Symptom.SLOWDOWN:
+            figures = failure.measurement and shortened(failure.measurement.summary.rstrip("."), 400)
+            return figures or f"a {failure.symptom}"
     if mismatch := failure.mismatch:
         values = counted(mismatch["total"], f"{mismatch['type']} value")
         return f"{mismatch['differing']:,} of {values} {'is' if mismatch['differing'] == 1 else 'are'} wrong"

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from clrepro.analysis.ordering import Ordering
-from clrepro.analysis.stream import Call, Kernel
+from clrepro.analysis.stream import Call, CLObject, Kernel
 from clrepro.opencl.functions import Action, Role, function
 from clrepro.plan import ops
-from clrepro.plan.simulation import Simulation
-from clrepro.report.outline import Entry, Outline
+from clrepro.report.outline import Entry, Site
 from clrepro.report.phrases import counted, shortened
+from clrepro.report.value_words import plain_name
 
 ROW, LANE, BOX_WIDTH, BOX_HEIGHT, MARGIN = 46, 232, 196, 36, 44
 _MOST_ROWS_A_STEP = 16
 _MOST_ARROWS = 200
+_FRAME_ROOM = 70  # for a caption that is wider than a column
+_DRAWN = ops.Call | ops.Called
 _HOST_LANE = "host"
 _ORDERING_ACTIONS = (Action.FINISH, Action.FLUSH, Action.WAIT, Action.SIGNAL)
 _SUBJECT_ROLES = (Role.SUBJECT, Role.TARGET, Role.SOURCE, Role.MAPPED, Role.MAPPING)
@@ -28,49 +30,80 @@ class Box:
     title: str
     detail: str
     failing: bool
-    call: Call | None
+    op: ops.Call | ops.Called
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Encloses the steps of a repeat, a thread or a callback."""
+
+    depth: int
+    top: int
+    bottom: int
+    failing: bool
 
 
 @dataclass
 class Picture:
-    lanes: dict[str, int] = field(default_factory=dict)  # each name, and its left edge
+    lanes: dict[str, int] = field(default_factory=dict)  # each queue's variable, and its left edge
     boxes: list[Box] = field(default_factory=list)
-    notes: list[tuple[int, str]] = field(default_factory=list)  # a gap or the start of a repeat, by height
-    repeats: list[tuple[int, int, int]] = field(default_factory=list)  # left, top and bottom
+    notes: list[tuple[int, str]] = field(default_factory=list)  # a gap or the start of a frame, by height
+    frames: list[Frame] = field(default_factory=list)
     arrows: list[str] = field(default_factory=list)  # as SVG paths
     height: int = ROW
 
     @property
     def width(self) -> int:
-        return MARGIN + LANE * max(len(self.lanes), 2)
+        return (
+            MARGIN + LANE * max(len(self.lanes), 1) + _FRAME_ROOM * bool(self.frames and len(self.lanes) < 2)
+        )
+
+    @property
+    def lane_names(self) -> list[tuple[str, int]]:
+        return [(shortened(plain_name(lane), 24), x) for lane, x in self.lanes.items()]
 
 
-def picture(outline: Outline, plan: ops.Plan) -> Picture:
-    """Lays out the steps of the outline. Only they are simulated, since an arrow needs both its ends."""
-    steps = (
-        row.step
-        for row in outline.rows
-        if isinstance(row, Entry) and not isinstance(row.step.ops[0], ops.Loop)
-    )
-    simulation = Simulation(replace(plan, steps=tuple(steps)), None)
-    calls = {id(site.op): call for site, call in simulation.operations() if isinstance(call, Call)}
+def picture(
+    rows: list[Entry | int], sites: list[Site], plan: ops.Plan, calls: Mapping[int, Call], ordering: Ordering
+) -> Picture:
+    """Lays out the rows of an outline, with the calls at `sites` in red."""
     drawn = Picture()
-    open_repeats: list[int] = []  # the top of each
-    for entry in [*outline.rows, None]:
+    open_frames: list[Frame] = []
+    for entry in [*rows, None]:
         if isinstance(entry, int):
             _add_note(drawn, f"{counted(entry, 'step')} not shown")
             continue
-        while len(open_repeats) >= (len(entry.number) if entry else 1):
-            drawn.repeats.append((2 * len(open_repeats), open_repeats.pop(), drawn.height - 6))
+        while len(open_frames) > (entry.depth if entry else 0):
+            drawn.frames.append(replace(open_frames.pop(), bottom=drawn.height - 4))
+            drawn.height += 6
         if entry is None:
             break
-        if isinstance(loop := entry.step.ops[0], ops.Loop):
-            open_repeats.append(drawn.height)
-            _add_note(drawn, f"repeat {counted(loop.count, 'time')}")
-        _add_calls(drawn, entry, _failing_call(entry, outline), calls, plan)
-    pairs = _dependencies(drawn.boxes, simulation.timeline.ordering)
+        own_sites = [site for site in sites if site.step.where == entry.step.where and not entry.thread]
+        _add_calls(drawn, entry, own_sites, calls, plan)
+        if caption := _frame_caption(entry):
+            is_failing = any(isinstance(site.op, ops.Loop | ops.Threads) for site in own_sites)
+            open_frames.append(Frame(entry.depth, drawn.height, 0, is_failing))
+            _add_note(drawn, caption)
+    pairs = _dependencies(drawn.boxes, calls, ordering)
     drawn.arrows = [_arrow(start, end) for start, end in islice(pairs, _MOST_ARROWS)]
     return drawn
+
+
+def _frame_caption(entry: Entry) -> str:
+    """Returns what the steps inside an entry are, or nothing if it has none."""
+    match entry.step.ops[0]:
+        case ops.Threads() if entry.thread:
+            return f"thread {entry.thread}"
+        case ops.Threads(bodies, are_copies):
+            return f"{'each of ' * are_copies}{counted(len(bodies), 'thread')} at once"
+        case ops.Callback(name, steps) if steps:
+            return f"inside callback {shortened(plain_name(name), 20)}"
+        case ops.Loop(count):
+            measured = ["memory"] * (entry.step.leak_limit is not None) + ["time"] * bool(entry.step.timing)
+            return f"repeat {counted(count, 'time')}" + f", {' and '.join(measured)} measured" * bool(
+                measured
+            )
+    return ""
 
 
 def _add_note(drawn: Picture, text: str) -> None:
@@ -78,33 +111,44 @@ def _add_note(drawn: Picture, text: str) -> None:
     drawn.height += ROW * 2 // 3
 
 
-def _failing_call(entry: Entry, outline: Outline) -> ops.Call | None:
-    """Returns the step's call that failed. A failed check is laid at the call that gave its values."""
-    latest = None
-    for op in ops.flatten(entry.step.ops) if entry is outline.failing else ():
-        latest = op if isinstance(op, ops.Call) else latest
-        if op is outline.failing_op:
-            break
-    return latest
+def _marked_op(step: ops.Step, site: Site) -> ops.Op | None:
+    """Returns the step's call at a site, which may be in another thread's copy of the step.
+
+    A failed check is laid at the call that gave its values, and a slow step at its last call.
+    """
+    own = [op for op in ops.flatten(site.step.ops) if isinstance(op, _DRAWN) or op is site.op]
+    before = own[: 1 + next(position for position, op in enumerate(own) if op is site.op)]
+    if not (drawable := [op for op in before if isinstance(op, _DRAWN)]):
+        return None
+    following = sum(isinstance(op, _DRAWN) for op in own) - len(drawable)  # copies differ at their start
+    candidates = [op for op in ops.flatten(step.ops) if isinstance(op, _DRAWN)]
+    return candidates[max(-1 - following, -len(candidates))] if candidates else None
 
 
 def _add_calls(
-    drawn: Picture, entry: Entry, failing: ops.Call | None, calls: dict[int, Call], plan: ops.Plan
+    drawn: Picture, entry: Entry, sites: list[Site], calls: Mapping[int, Call], plan: ops.Plan
 ) -> None:
-    """Adds a box for each of the step's commands and waits, and for the call that failed."""
-    own = (op for op in ops.flatten(entry.step.ops) if isinstance(op, ops.Call))
-    for count, op in enumerate(op for op in own if _orders_commands(op) or op is failing):
-        if count >= _MOST_ROWS_A_STEP and op is not failing:
+    """Adds a box for each of the step's commands, waits and callbacks, and for a call that failed."""
+    failing = {id(_marked_op(entry.step, site)) for site in sites}
+    own = [op for op in ops.flatten(entry.step.ops) if isinstance(op, _DRAWN)]
+    timed = own[-1] if own and entry.step.timing else None
+    own = [
+        op
+        for op in own
+        if isinstance(op, ops.Called) or _orders_commands(op) or id(op) in failing or op is timed
+    ]
+    for count, op in enumerate(own):
+        if count >= _MOST_ROWS_A_STEP and id(op) not in failing:
             continue
-        lane = next(iter(_names(op, Role.QUEUE)), _HOST_LANE)
+        if isinstance(op, ops.Called):
+            lane, title, detail = _HOST_LANE, "wait for callback", plain_name(op.name)
+        else:
+            lane = next(iter(_names(op, Role.QUEUE)), _HOST_LANE)
+            title, detail = op.function, _detail(op, calls.get(id(op)), plan.kinds)
+        detail = ", ".join(filter(None, ("timed" * (op is timed), detail)))
+        x = drawn.lanes.setdefault(lane, MARGIN + LANE * len(drawn.lanes))
         box = Box(
-            x=drawn.lanes.setdefault(lane, MARGIN + LANE * len(drawn.lanes)),
-            y=drawn.height,
-            number=".".join(map(str, entry.number)),
-            title=op.function,
-            detail=shortened(_detail(op, calls.get(id(op)), plan.kinds), 31),
-            failing=op is failing,
-            call=calls.get(id(op)),
+            x, drawn.height, entry.number, shortened(title, 28), shortened(detail, 31), id(op) in failing, op
         )
         drawn.boxes.append(box)
         drawn.height += ROW
@@ -112,7 +156,14 @@ def _add_calls(
 
 def _orders_commands(op: ops.Call) -> bool:
     called = function(op.function)
-    return called.enqueues or called.action in _ORDERING_ACTIONS or called.returns == "cl_event"
+    is_ordering = called.enqueues or called.action in _ORDERING_ACTIONS or called.returns == "cl_event"
+    return is_ordering or bool(_callback_of(op))
+
+
+def _callback_of(op: ops.Call) -> str | None:
+    """Returns the variable of the callback that a call registers, which is its user data."""
+    is_registration = any(isinstance(value, ops.Notify) for value in op.args)
+    return op.args[-1].name if is_registration and isinstance(op.args[-1], ops.Variable) else None
 
 
 def _names(op: ops.Call, role: Role) -> list[str]:
@@ -133,19 +184,29 @@ def _detail(op: ops.Call, call: Call | None, kinds: Mapping[str, ops.VariableKin
     subjects = [name for role in roles for name in _names(op, role) if kinds[name].is_named]
     if call and isinstance(kernel := call.get(Role.SUBJECT), Kernel):
         subjects = [kernel.function or kernel.name]
+    subjects, waits, events = (list(map(plain_name, names)) for names in (subjects, waits, events))
+    if callback := _callback_of(op):
+        return " on ".join([plain_name(callback), *subjects[:1]])
     parts = *subjects[:1], waits and f"after {', '.join(waits)}", events and f"event {events[0]}"
     return ", ".join(part for part in parts if part)
 
 
-def _dependencies(boxes: list[Box], ordering: Ordering) -> Iterator[tuple[Box, Box]]:
-    """Yields each box that another waits for by its event, with that other."""
-    by_call = {box.call: box for box in boxes}
+def _dependencies(
+    boxes: list[Box], calls: Mapping[int, Call], ordering: Ordering
+) -> Iterator[tuple[Box, Box]]:
+    """Yields each box that another waits for, by its event or its callback, with that other."""
+    by_call = {calls[id(box.op)]: box for box in boxes if id(box.op) in calls}
+    registrations = {_callback_of(box.op): box for box in boxes if isinstance(box.op, ops.Call)}
     for box in boxes:
-        for event in box.call.waits if box.call else ():
-            if command := ordering.events.get(event):
-                # A user event completes where its status is set, which may be after the wait for it.
-                start = by_call.get(ordering.signals.get(command, command.call))
-                yield from [(start, box)] if start else ()
+        if isinstance(box.op, ops.Called):
+            yield from [(registrations[box.op.name], box)] if box.op.name in registrations else ()
+        elif call := calls.get(id(box.op)):
+            subject = call.get(Role.SUBJECT) if _callback_of(box.op) else None
+            for event in [subject] if isinstance(subject, CLObject) else call.waits:
+                if command := ordering.events.get(event):
+                    # A user event completes where its status is set, which may be after the wait for it.
+                    start = by_call.get(ordering.signals.get(command, command.call))
+                    yield from [(start, box)] if start else ()
 
 
 def _arrow(start: Box, end: Box) -> str:

@@ -1,9 +1,12 @@
 """A report as plain text. Forum editors eat indentation, runs of spaces and blank lines, so none matters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from clrepro.report import blocks
+from clrepro.report.plots import as_table
 from clrepro.terminal import one_line, printable
+
+_WIDEST_COLUMN = 48  # a longer cell is not worth padding the others for
 
 
 def plain_text(report: Iterable[blocks.Block]) -> str:
@@ -13,23 +16,43 @@ def plain_text(report: Iterable[blocks.Block]) -> str:
 def _block(block: blocks.Block) -> str:
     match block:
         case blocks.Heading():
-            return one_line(block.text) if block.level == 1 else f"== {one_line(block.text)} =="
-        case blocks.Paragraph() | blocks.Command():
+            return _line(block.text) if block.level == 1 else f"== {_line(block.text)} =="
+        case blocks.Paragraph():
+            return "\n".join(map(_line, block.text.strip().splitlines()))
+        case blocks.Command():
             return printable(block.text).strip().expandtabs(4)
         case blocks.Fields():
-            return "\n".join(one_line(f"{name}: {value}") for name, value in block.values.items())
-        case blocks.Bullets(items) | blocks.Links(items):
-            return "\n".join(f"- {one_line(item)}" for item in items)
+            return "\n".join(_line(f"{name}: {value}") for name, value in block.values.items())
+        case blocks.Links(addresses):
+            return "\n".join(f"See {_line(address)}" for address in addresses)
+        case blocks.Bullets(items):
+            return "\n".join(f"- {_line(item)}" for item in items)
         case blocks.Steps():
             return "\n".join(map(_step, block.steps))
         case blocks.Table():
-            named = (zip(block.columns, row, strict=True) for row in block.rows)
-            return "\n".join(one_line("- " + "; ".join(f"{n}: {v}" for n, v in row if v)) for row in named)
+            return "\n".join(_table_lines(block))
+        case blocks.Plot():
+            return "\n".join([f"{_line(block.caption)}:", *_table_lines(as_table(block))])
+        case blocks.Verbatim(is_file=True):
+            return f"{_line(block.caption)}:\n\n{printable(block.text).rstrip()}"
         case blocks.Verbatim():
             lines = printable(block.text).rstrip().expandtabs(4).split("\n")
-            return "\n".join([f"{one_line(block.caption)}:", *(f"| {line}".rstrip() for line in lines)])
+            caption = [f"{_line(block.caption)}:"] if block.caption else []
+            return "\n".join([*caption, *(f"| {line}".rstrip() for line in lines)])
     return ""
 
 
-def _step(step: blocks.NumberedStep) -> str:
-    return one_line(f"{step.label}{'.' * bool(step.number)} {step.text}{' IT FAILS HERE.' * step.failing}")
+def _line(text: str) -> str:
+    return one_line("".join(f"`{part}`" if is_code else part for part, is_code in blocks.spans(text)))
+
+
+def _step(step: blocks.ListedStep) -> str:
+    marker = f"{step.number}." if step.number else "" if step.is_gap else "-"
+    return _line(f"{marker} {step.text} {step.mark.upper()}")
+
+
+def _table_lines(table: blocks.Table) -> Iterator[str]:
+    """Yields aligned rows, which their bars keep readable where the spaces are lost."""
+    rows = [[_line(cell) or "-" for cell in row] for row in (table.columns, *table.rows)]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    return (" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

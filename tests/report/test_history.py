@@ -1,7 +1,7 @@
 import pytest
 
 from clrepro.report.history import history
-from tests.report.tickets import result
+from tests.report.tickets import result, spec_of
 
 AMD = {"platform": "AMD Accelerated Parallel Processing", "name": "gfx900"}
 GOOD, BAD = "passed", "reproduced"
@@ -57,3 +57,29 @@ def test_a_bug_that_comes_and_goes_makes_a_fix_doubtful():
     (line,) = history([result(GOOD, "1.0"), result(BAD, "1.0"), result(GOOD, "2.0")])
     assert "fixed in 2.0" in line
     assert "weak evidence" in line
+
+
+def test_a_capture_that_passes_from_source_is_fixed_unless_its_binary_failed_to_load():
+    capture = spec_of(captured_on=AMD | {"driver": "1.0"}, steps=[{"finish": "queue"}])
+    good = result(GOOD, "2.0", from_source=["main"])
+    wrong = result(BAD, "1.0", failure={"symptom": "wrong-result", "call": "clEnqueueReadBuffer"})
+    (line,) = history([wrong, good], capture)
+    assert line.endswith(
+        "fixed in 2.0 (last bad 1.0); what passed was built from the source of the captured binary."
+    )
+    (line,) = history([wrong, result(BAD, "1.5", from_source=["main"]), good], capture)
+    assert line.endswith("fixed in 2.0 (last bad 1.5).")
+    unloaded = result(BAD, "1.0", failure={"symptom": "build-failure", "call": "clBuildProgram"})
+    assert history([unloaded, good], capture) == []
+
+
+def test_runs_from_source_are_compared_with_each_other():
+    (line,) = history([result(BAD, "1.0", from_source=["main"]), result(GOOD, "2.0", from_source=["main"])])
+    assert line.endswith("built from source: fixed in 2.0 (last bad 1.0).")
+
+
+def test_neither_an_experiment_nor_a_switch_is_taken_for_a_fix():
+    bad = result(BAD, "1.0")
+    assert history([bad, result(GOOD, "2.0", experiment={"options": "-cl-opt-disable"})]) == []
+    (line,) = history([bad, result(GOOD, "2.0", machine={"switches": {"POCL_WORK_GROUP_METHOD": "cbs"}})])
+    assert line.endswith("those runs also differ in POCL_WORK_GROUP_METHOD.")

@@ -9,7 +9,7 @@ import pytest
 
 from clrepro.terminal import one_line
 from tests.drivers import need_program
-from tests.report.tickets import HOSTILE, bundled, hostile_report, long_spec, result, spec_of, written
+from tests.report.tickets import AMD, HOSTILE, bundled, hostile_report, long_spec, result, spec_of, written
 
 # The pages allow no script of their own, so one that frames them does the looking.
 INSPECTOR = """<body><script>
@@ -54,7 +54,9 @@ def pages():
             spec_of(queues=queues, steps=steps), result("reproduced", failure=stuck), format="html"
         ),
         "hang": written(
-            bundled("amd-four-queue-hang"), result("reproduced", name="gfx902", failure=hang), format="html"
+            bundled("amd-four-queue-hang"),
+            result("reproduced", name="gfx902", platform=AMD, failure=hang),
+            format="html",
         ),
         "wrong": written(bundled("mirror-local"), result("reproduced", failure=wrong), format="html"),
         "long": written(long_spec(10_000), result("reproduced", failure=crash), format="html"),

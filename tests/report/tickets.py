@@ -9,6 +9,7 @@ from clrepro.spec.files import Folder
 from clrepro.spec.schemas import first_violation
 from tests.drivers import BUNDLES, POCL
 
+AMD = "Advanced Micro Devices, Inc."
 BUNDLE = "0" * 64
 HOSTILE = "<script>alert(1)</script> <img src=x> `a` ``` | *b* [c](http://d) _e_ &amp; \x1b[31m\u202e </pre>"
 
@@ -32,8 +33,8 @@ def result(verdict, driver="7.1", name="cpu-haswell-Some CPU", platform=POCL, **
     return Result.from_json(made | more)
 
 
-def written(spec, *results, format="text", clinfos=()):
-    return rendered(report(Ticket(spec, "bug.zip", BUNDLE, list(results), dict(clinfos))), Format(format))
+def written(spec, *results, format="text", **more):
+    return rendered(report(Ticket(spec, "bug.zip", BUNDLE, list(results), **more)), Format(format))
 
 
 def hostile_report(format):
@@ -46,6 +47,7 @@ def hostile_report(format):
         caveats=[HOSTILE, "1. one", "- two"],
         programs={"main": {"code": f"kernel void k() {{}} /* {lines} */", "options": HOSTILE}},
         steps=[{"kernel": "k", "global": 1}],
+        variants={"other": {"programs": {"main": {"options": lines}}}},
     )
     threads = [{"name": HOSTILE, "stack": [HOSTILE]}] * 2
     failure = {
@@ -56,7 +58,7 @@ def hostile_report(format):
         "threads": threads,
     }
     ran = result("reproduced", HOSTILE, HOSTILE, HOSTILE, label=HOSTILE, failure=failure, notes=[HOSTILE])
-    return written(spec, ran, result("skipped", reason=lines), format=format)
+    return written(spec, ran, result("skipped", reason=lines), format=format, attachments={HOSTILE: 1})
 
 
 def long_spec(steps=10_000, **more):
