@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from clrepro.analysis.stream import Access, Call, Mapping, Memory, Operation, Place
+from clrepro.analysis.stream import Access, Call, Kernel, Mapping, Memory, Operation, Place
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Action, Parameter, Role
 
@@ -45,10 +45,27 @@ def accesses_of(operation: Operation) -> Sequence[Access]:
     return operation.accesses
 
 
+def may_print(operation: Operation) -> bool:
+    """Returns whether the operation launches a kernel that may print, at once or from a command buffer."""
+    calls = (operation, *operation.commands) if isinstance(operation, Call) else ()
+    kernels = (call.get(Role.SUBJECT) for call in calls if call.action is Action.LAUNCH)
+    return any(not isinstance(kernel, Kernel) or kernel.facts.may_print for kernel in kernels)
+
+
+def uses_memory(call: Call, memory: Memory) -> bool:
+    """Returns whether a command touches an allocation, or is at least given an address in it."""
+    given = (value.memory for value in call.values.values() if isinstance(value, Place))
+    return memory in given or any(access.root is memory for access in accesses_of(call))
+
+
 def _accesses(call: Call) -> list[Access]:
     match call.action:
         case Action.LAUNCH:
             return [argument.access for argument in call.bound if argument.access]
+        case Action.RUN_RECORDED:
+            return [access for command in call.commands for access in accesses_of(command)]
+        case Action.RECORD:
+            return []
         case Action.MAP:
             return mapped_access(call.result, writes=False) if isinstance(call.result, Mapping) else []
         case Action.UNMAP:
@@ -61,7 +78,7 @@ def _accesses(call: Call) -> list[Access]:
         case Action.FREE | Action.RUN_NATIVE:
             return _whole_targets(call)
         case Action.RELEASE:
-            freed = call.get(Role.SUBJECT)
+            freed = None if call.function.waits_for_users else call.get(Role.SUBJECT)
             return [access_to(freed.memory, writes=True)] if isinstance(freed, Place) else []
     if not call.function.enqueues:
         return list(_immediate_accesses(call))
@@ -70,9 +87,10 @@ def _accesses(call: Call) -> list[Access]:
 
 
 def _whole_targets(call: Call) -> list[Access]:
-    targets = (
-        target.memory if isinstance(target, Place) else target for target in call.get(Role.TARGET) or ()
-    )
+    given = call.get(Role.TARGET) or ()
+    if isinstance(given, Place):
+        return [access_at(given, True, call.get(Role.SIZE))]
+    targets = (target.memory if isinstance(target, Place) else target for target in given)
     return [access_to(target, writes=True) for target in targets if isinstance(target, Memory)]
 
 

@@ -1,6 +1,7 @@
 """Describes the object that a call makes, and the arguments that kernels are given."""
 
 import math
+from collections.abc import Iterable
 
 from clrepro.analysis.accesses import access_to
 from clrepro.analysis.source.facts import KernelFacts, ProgramFacts
@@ -18,10 +19,16 @@ from clrepro.analysis.stream import (
 )
 from clrepro.data.types import TYPES
 from clrepro.opencl.constants import VALUES, constant_name
+from clrepro.opencl.extensions import USM_ALLOCATORS
 from clrepro.opencl.functions import Action, Role
 from clrepro.opencl.images import image_extent, pixel_layout
 
 _WIDEST_ELEMENT = 16  # bytes; assumed of a parameter whose type is not known
+# SYCL's runtime sets these switches on every kernel, whether or not it follows any pointer.
+_OPENED_USM = {
+    VALUES[f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind.upper()}_ACCESS_INTEL"]: f"usm_{kind}"
+    for kind in ("host", "device", "shared")
+}
 
 
 def describe_object(ctype: str, call: Call) -> CLObject:
@@ -79,8 +86,32 @@ def describe_argument(argument: Argument) -> None:
     argument.access = access_to(memory, writes, is_exact=False)._replace(elements=elements)
 
 
+def describe_exec_info(call: Call, kernel: Kernel, switch: bytes | None) -> None:
+    """Notes the memory that a kernel may reach through stored pointers. `switch` is the value, if known."""
+    name, given = call.values["param_name"], call.get(Role.EXEC_INFO)
+    if isinstance(given, list) and all(isinstance(place, Place | None) for place in given):
+        kernel.reachable[name] = [place.memory for place in given if place]
+    else:
+        kernel.reachable[name] = [] if switch is not None and not any(switch) else None
+    kernel.has_exec_info = any(listed != [] for listed in kernel.reachable.values())
+
+
+def indirect_arguments(kernel: Kernel, allocations: Iterable[Memory]) -> tuple[Argument, ...]:
+    """Returns an argument for each of the live SVM and USM allocations that a launch may reach."""
+    accesses = {}
+    for name, listed in kernel.reachable.items():
+        opened = _OPENED_USM.get(name or 0)
+        for memory in allocations if listed is None else listed:
+            if memory.references > 0 and opened in (None, memory.usm):
+                access = access_to(memory, writes=True, is_exact=False)._replace(is_unlikely=bool(opened))
+                accesses[access] = Argument(kernel, 0, None, None, access, is_indirect=True)
+    return tuple(accesses.values())
+
+
 def _buffer(ctype: str, call: Call) -> Memory:
     made = Memory(ctype, call, flags=call.get(Role.MEMORY_FLAGS) or 0, is_svm=ctype == "void*")
+    if call.function.ability in USM_ALLOCATORS:
+        made.usm = call.function.ability
     size, parent = call.get(Role.SIZE), call.get(Role.PARENT)
     if region := call.get(Role.BUFFER_REGION):
         size = region["size"]
@@ -154,7 +185,7 @@ def _kernel(call: Call) -> Kernel:
         made = Kernel(
             "cl_kernel", call, program=model.program, facts=model.facts, has_exec_info=model.has_exec_info
         )
-        made.bound = dict(model.bound)
+        made.bound, made.reachable = dict(model.bound), dict(model.reachable)
         return made
     program, name = (
         call.values.get("program"),

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from enum import IntFlag
+from functools import reduce
+from operator import or_
 
 from clrepro.analysis.accesses import accesses_of, mapped_access
 from clrepro.analysis.ranges import Ranges
@@ -99,6 +101,8 @@ class Contents:
         call, action = operation, operation.function.action
         if action is Action.LAUNCH:
             return self._launch(call, added)
+        if action is Action.RUN_RECORDED:
+            return reduce(or_, [self.follow(command, added) for command in call.commands], added)
         if isinstance(made := call.result, Memory) and not made.within:
             self.allocate(made, added | (_NONE if call.get(Role.HOST_MEMORY) else _UNWRITTEN))
         elif isinstance(made, Mapping) and made.flags & VALUES["CL_MAP_WRITE_INVALIDATE_REGION"]:

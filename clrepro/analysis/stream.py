@@ -16,7 +16,7 @@ UNKNOWN_SIZE = 2**64  # of memory whose size is only known at run time
 
 @dataclass(eq=False, slots=True)
 class CLObject:
-    """An OpenCL object, an SVM allocation, a mapping, or a block of host memory."""
+    """An OpenCL object, an SVM or USM allocation, a mapping, or a block of host memory."""
 
     ctype: str
     origin: Call | None = None
@@ -42,10 +42,14 @@ class Memory(CLObject):
     extent: tuple[int, ...] | None = None  # an image's, in pixels
     pixel_size: int = 0  # in bytes; 0 for a format that is not known
     is_normalized: bool = False
-    is_svm: bool = False
+    is_svm: bool = False  # it is reached by its address, as USM is too
+    usm: str = ""  # its kind, out of `USM_ALLOCATORS`
 
     @property
     def is_fine_grained(self) -> bool:
+        """Whether the host may touch it without a map."""
+        if self.usm:
+            return self.usm != "usm_device"
         return self.is_svm and bool(self.flags & VALUES["CL_MEM_SVM_FINE_GRAIN_BUFFER"])
 
 
@@ -83,6 +87,8 @@ class Kernel(CLObject):
     facts: KernelFacts = field(default_factory=lambda: KernelFacts(""))
     bound: dict[int, Argument] = field(default_factory=dict)
     has_exec_info: bool = False  # so it may reach memory which is none of its arguments
+    # By the name of each exec info: the allocations that it lists, or None if it opens all.
+    reachable: dict[int | None, list[Memory] | None] = field(default_factory=dict)
 
     @property
     def function(self) -> str:
@@ -122,6 +128,7 @@ class Access(NamedTuple):
     elements: int = 0  # for a kernel's argument: how many elements the bytes are
     box: tuple[tuple[int, int], ...] = ()  # for a region: its first and last coordinate in each dimension
     is_by_address: bool = False  # it goes through a mapping's address, and not through the object
+    is_unlikely: bool = False  # the kernel is merely allowed to follow pointers there, which makes no race
 
     @property
     def reads(self) -> bool:
@@ -160,6 +167,8 @@ class Call(Operation):
     returned: int = 1  # 0 if the call never returned, and otherwise the time at which it did
     result: CLObject | None = None
     bound: tuple[Argument, ...] = ()  # all the arguments of a launch
+    recorded: Call | None = None  # the command that it adds to a command buffer
+    commands: tuple[Call, ...] = ()  # those of the command buffer that it enqueues
 
     @property
     def name(self) -> str:
@@ -177,6 +186,9 @@ class Call(Operation):
     @property
     def queue(self) -> CLObject | None:
         queue: CLObject | None = self.get(Role.QUEUE)
+        if queue is None and self.action is Action.RUN_RECORDED:
+            buffer = self.get(Role.SUBJECT)
+            queue = (self.get(Role.QUEUES) or (buffer and buffer.made_with("queues")) or [None])[0]
         return queue
 
     @property
@@ -192,7 +204,8 @@ class Call(Operation):
     @property
     def blocks(self) -> bool:
         """Whether the host waits in the call."""
-        return self.function.action in _WAITING or bool(self.get(Role.BLOCKING))
+        called = self.function
+        return called.action in _WAITING or called.waits_for_users or bool(self.get(Role.BLOCKING))
 
     @property
     def unmapped(self) -> Mapping | None:

@@ -8,19 +8,26 @@ from clrepro.export.c_text import string, wrapped
 from clrepro.export.constants import constant_definitions, enum_definitions
 from clrepro.machine.privacy import PRIVATE_KEY
 from clrepro.opencl.constants import ANSWERS, GROUPS, VALUES
-from clrepro.opencl.functions import Function, function, function_names
+from clrepro.opencl.extensions import EXTENSION_ABILITIES
+from clrepro.opencl.functions import Function, Parameter, core_function_names, function, function_names
 from clrepro.opencl.types import HANDLES, STRUCTS, scalar_name
 
 RUNTIME = Path(__file__).with_name("runtime")
 # These answer with handles, or with what changes from moment to moment.
 _UNRECORDED_QUERIES = ("CL_DEVICE_PLATFORM", "CL_DEVICE_PARENT_DEVICE", "CL_DEVICE_REFERENCE_COUNT")
+_ANSWERS_OF_EXTENSIONS = ("_MEM_CAPABILITIES_INTEL", "_COMMAND_BUFFER_")  # no part of a machine record
 
 
 def header() -> str:
     """Returns the text of repro.h, which is the same for every spec."""
     parts = {path.name: path.read_text("ascii") for path in RUNTIME.glob("*.h")}
     used_names = set(re.findall(r"\bREPRO_(\w+)", "".join(parts.values())))
-    generated = {"opencl.h": _declarations(), "tables.h": _tables(), "constants.h": _constants(used_names)}
+    generated = {
+        "opencl.h": _declarations(),
+        "extension_calls.h": _extension_calls(),
+        "tables.h": _tables(),
+        "constants.h": _constants(used_names),
+    }
     parts |= {name: "\n".join(lines) + "\n" for name, lines in generated.items()}
     return re.sub(r'(?m)^#include "(.*)"\n', lambda include: parts[include[1]], parts["repro.h"])
 
@@ -65,7 +72,7 @@ def _declarations() -> list[str]:
     lines += ["", *(f"#define {name} {_constant_value(value)}" for name, value in VALUES.items()), ""]
     lines += ["#ifdef REPRO_LOAD_OPENCL", "#define REPRO_API(returns, name) returns (*name)", "#else"]
     lines += ["#define REPRO_API(returns, name) returns name", "#endif"]
-    return lines + [part for row in functions for part in wrapped(_prototype(row))]
+    return lines + [part for row in functions if not row.extension for part in wrapped(_prototype(row))]
 
 
 def _constant_value(value: int) -> str:
@@ -73,24 +80,57 @@ def _constant_value(value: int) -> str:
 
 
 def _prototype(row: Function) -> str:
+    return f"REPRO_API({row.returns}, {row.name})({_parameter_list(row)});"
+
+
+def _parameter_list(row: Function, without: Parameter | None = None) -> str:
     parameters = [
         f"{'const ' * parameter.const}{parameter.ctype.replace('callback', 'void*')} {parameter.name}"
         for parameter in row.parameters
+        if parameter is not without
     ]
-    return f"REPRO_API({row.returns}, {row.name})({', '.join(parameters) or 'void'});"
+    return ", ".join(parameters) or "void"
+
+
+def _extension_calls() -> list[str]:
+    """Returns a function for each extension function, which looks the driver's up at its first call."""
+    lines = []
+    for row in (row for row in map(function, function_names()) if row.extension):
+        lines += [
+            "",
+            f"static inline {row.returns} {row.name}({_parameter_list(row)})",
+            "{",
+            f'    static repro_extension_function found = {{"{row.name}", "{row.extension}", 0, NULL}};',
+            "    repro_look_up(&found);",
+        ]
+        if added := row.added_parameter:
+            lines += [f"    if (repro_is_older(&found, {added.since:#x}, {added.name}))"]
+            lines += [f"        return {_call_through_address(row, added)};"]
+        lines += [f"    return {_call_through_address(row)};", "}"]
+    return [part for line in lines for part in wrapped(line)]
+
+
+def _call_through_address(row: Function, without: Parameter | None = None) -> str:
+    arguments = ", ".join(parameter.name for parameter in row.parameters if parameter is not without)
+    return f"(({row.returns} (*)({_parameter_list(row, without)}))found.address)({arguments})"
 
 
 def _tables() -> list[str]:
-    functions = [function(name) for name in function_names()]
+    functions = [function(name) for name in core_function_names()]
     queries = [
         name
         for name in GROUPS["cl_platform_info"] + GROUPS["cl_device_info"]
         if name not in _UNRECORDED_QUERIES and not PRIVATE_KEY.fullmatch(name)
+        if not any(part in name for part in _ANSWERS_OF_EXTENSIONS)
     ]
     lists = {
         "FUNCTIONS": [
             f"X({row.name}, {row.slot}, {row.since[0]}, {row.since[1]}, {int(not row.may_be_null)})"
             for row in functions
+        ],
+        "EXTENSION_ABILITIES": [
+            f'X("{ability}", "{extension}", {query}, {bits})'
+            for ability, extension, query, bits in EXTENSION_ABILITIES
         ],
         "ERRORS": [f"X({name})" for name in GROUPS["error"]],
         "QUERIES": [f"X({name}, {string(_answer_type(ANSWERS[name]))})" for name in queries],

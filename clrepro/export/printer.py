@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from clrepro.export.c_text import Identifiers, braced, integer, string
 from clrepro.export.values import MadeFiles, spell_bytes
-from clrepro.opencl.functions import Parameter, function
+from clrepro.opencl.functions import Parameter, Role, function
 from clrepro.opencl.types import HANDLES, STRUCTS
 from clrepro.plan import ops
 
@@ -105,13 +105,18 @@ class StatementPrinter(ABC):
                     for item in items
                 ]
                 qualifier = "const " * (ctype.endswith("*") and parameter.const)
-                return f"({qualifier}{ctype.replace('*', ' *')}[]){{{', '.join(spelled) or '0'}}}"
+                listed = f"({qualifier}{ctype.replace('*', ' *')}[]){{{', '.join(spelled) or '0'}}}"
+                return self._guarded(listed, len(items)) if parameter.role is Role.EXEC_INFO else listed
             case ops.Notify(subject):
                 return "repro_on_event" if subject == "cl_event" else "repro_on_destruction"
             case ops.Out():
                 raise AssertionError("an output needs statements of its own")
             case _:
                 return self._scalar(value, parameter.ctype)
+
+    def _guarded(self, addresses: str, count: int) -> str:
+        """Returns a list of addresses, placed so that a driver cannot read past its end."""
+        return f"repro_at_page_end({addresses}, {count} * sizeof(void *))"
 
     def _type(self, variable: str) -> str:
         return self.plan.variables[variable]

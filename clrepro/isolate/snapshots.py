@@ -13,6 +13,7 @@ from clrepro.isolate.launches import Launch, View
 from clrepro.isolate.pool import Span
 from clrepro.isolate.survey import Creation, Moment, Survey, Version
 from clrepro.opencl.constants import ERRORS, VALUES
+from clrepro.opencl.extensions import function_for
 from clrepro.opencl.functions import Action, Role, function
 from clrepro.plan import ops
 from clrepro.plan.constants import known_value
@@ -105,7 +106,7 @@ class Instrumentation:
         if memory.is_svm and can_zero and creation.queue and call.result:
             ends = ops.Variable(call.result), self._block(_ZEROS, memory.size)
             arguments = ops.Variable(creation.queue), 1, *ends, memory.size, 0, None, None
-            return [call, ops.Call("clEnqueueSVMMemcpy", arguments)]
+            return [call, ops.Call(function_for(memory.usm, "clEnqueueSVMMemcpy"), arguments)]
         if flags is None or memory.is_svm:
             return [call]
         flags &= ~_HOST_RESTRICTIONS
@@ -170,7 +171,10 @@ def _read(
 ) -> ops.Call:
     source = ops.Variable(memory.name)
     if memory.is_svm:
-        return ops.Call("clEnqueueSVMMemcpy", (queue, blocking, room, source, memory.size, *waits))
+        return ops.Call(
+            function_for(memory.usm, "clEnqueueSVMMemcpy"),
+            (queue, blocking, room, source, memory.size, *waits),
+        )
     if memory.extent:
         box = ops.Array("size_t", (0, 0, 0)), ops.Array("size_t", (*memory.extent, 1, 1)[:3])
         return ops.Call("clEnqueueReadImage", (queue, source, blocking, *box, 0, 0, room, *waits))

@@ -43,6 +43,13 @@ ABILITIES = {
     "svm_fine": "fine-grained SVM",
     "svm_system": "system SVM",
     "svm_atomics": "SVM atomics",
+    "usm_host": "clHostMemAllocINTEL of cl_intel_unified_shared_memory",
+    "usm_device": "clDeviceMemAllocINTEL of cl_intel_unified_shared_memory",
+    "usm_shared": "clSharedMemAllocINTEL of cl_intel_unified_shared_memory",
+    "command_buffers": "clCreateCommandBufferKHR of cl_khr_command_buffer",
+    "mutable_command_buffers": "cl_khr_command_buffer_mutable_dispatch",
+    "simultaneous_command_buffers": "the simultaneous use of a command buffer",
+    "out_of_order_command_buffers": "command buffers for out-of-order queues",
 }
 
 

@@ -25,12 +25,14 @@ def _read_table() -> None:
 
 _read_table()
 GROUPS["cl_svm_mem_flags"] = GROUPS["cl_mem_flags"]
+GROUPS["cl_mem_info_intel"].append("CL_MEM_ALLOC_FLAGS_INTEL")  # a property, and a query too
+ANSWERS["CL_MEM_ALLOC_FLAGS_INTEL"] = "cl_mem_alloc_flags_intel"
 ERRORS = {name: VALUES[name] for name in GROUPS["error"]} | {"RETURNED_NULL": RETURNED_NULL}
 # Queries whose answer counts an object's references or mappings, and so depends on all that uses it.
 COUNT_QUERIES = frozenset(
     VALUES[f"CL_{subject}_REFERENCE_COUNT"]
     for subject in "DEVICE CONTEXT QUEUE MEM SAMPLER PROGRAM KERNEL EVENT".split()  # noqa: SIM905
-) | {VALUES["CL_MEM_MAP_COUNT"]}
+) | {VALUES["CL_MEM_MAP_COUNT"], VALUES["CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR"]}
 _ERROR_NAMES = {code: name for name, code in ERRORS.items()}
 
 

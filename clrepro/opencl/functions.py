@@ -26,6 +26,8 @@ class Action(StrEnum):
     FINISH = auto()
     WAIT = auto()
     SIGNAL = auto()  # sets a user event's status
+    RECORD = auto()  # adds a command to a command buffer
+    FINALIZE = auto()  # ends a command buffer's recording
     # The rest enqueue a command.
     READ = auto()
     WRITE = auto()
@@ -37,6 +39,7 @@ class Action(StrEnum):
     FREE = auto()
     LAUNCH = auto()
     RUN_NATIVE = auto()
+    RUN_RECORDED = auto()  # runs the commands of a command buffer
     MARKER = auto()  # with no wait list, it waits for all earlier commands of its queue
     BARRIER = auto()  # a marker that all later commands of its queue wait for
     SHARE = auto()  # hands memory to or from another API
@@ -48,9 +51,12 @@ class Role(StrEnum):
 
     SUBJECT = auto()  # the object that the call asks about, changes, counts or launches
     QUEUE = auto()
+    QUEUES = auto()  # those of a command buffer
     BLOCKING = auto()
     WAITS = auto()
     EVENT = auto()  # receives the command's event
+    SYNC_WAITS = auto()  # this and the next are to a recorded command what WAITS and EVENT are to others
+    SYNC_POINT = auto()
     STATUS = auto()
     USER_DATA = auto()
     QUERY = auto()
@@ -58,7 +64,8 @@ class Role(StrEnum):
     ANSWER_SIZE = auto()
     INDEX = auto()  # of a kernel's argument
     VALUE = auto()  # points to an argument, which is copied
-    ADDRESS = auto()  # is itself the argument
+    ADDRESS = auto()  # is itself the argument, and the call does not touch what lies there
+    EXEC_INFO = auto()  # a switch, or the addresses that a kernel may reach
     OPTIONS = auto()
     QUEUE_PROPERTIES = auto()
     SOURCE = auto()  # memory that the command reads
@@ -102,6 +109,7 @@ class Parameter:
     role: Role | None = None
     offset: str | None = None  # the parameter that says where the access starts: an offset or an origin
     is_optional: bool = False  # a number that a spec may leave out, for zero
+    since: int = 0  # the first revision of the extension that has it, as a cl_version
 
     @property
     def is_pointer(self) -> bool:
@@ -122,6 +130,7 @@ class Function:
 
     def __init__(self, name: str, origin: str, slot: str, action: str, prototype: str = "") -> None:
         action, _, ability = action.partition("+")
+        action, _, detail = action.partition(":")
         returns, _, declarations = prototype.removesuffix(")").partition("(")
         self.name = name
         self.extension = None if origin[0].isdigit() else origin
@@ -130,6 +139,8 @@ class Function:
         self.dispatch_slot = None if slot == "-" else int(slot)
         self.action = Action(action)
         self.enqueues = self.action in _COMMANDS
+        self.records = detail if self.action is Action.RECORD else ""  # the function that enqueues the same
+        self.waits_for_users = detail == "when_unused"
         self.ability = ability or None  # the optional feature that it needs, as in `Device.abilities`
         self.returns = returns
         self.parameters = tuple(_parse_parameter(text) for text in declarations.split(", ") if text)
@@ -141,6 +152,11 @@ class Function:
         """Its place in a driver's dispatch table. Every core function has one."""
         assert self.dispatch_slot is not None, self.name
         return self.dispatch_slot
+
+    @property
+    def added_parameter(self) -> Parameter | None:
+        """The parameter that earlier revisions of its extension lack, if there is one."""
+        return next((parameter for parameter in self.parameters if parameter.since), None)
 
     @property
     def needs_callback(self) -> bool:
@@ -167,13 +183,23 @@ class Function:
 
 def _parse_parameter(text: str) -> Parameter:
     declaration, _, annotation = text.partition(" @")
+    declaration, _, revision = declaration.partition(">=")
+    major, minor, patch = map(int, (revision or "0.0.0").split("."))
     is_optional = declaration.endswith("=0")
     ctype, _, declarator = declaration.removesuffix("=0").removeprefix("const ").rpartition(" ")
     name, _, length = declarator.removesuffix("]").partition("[")
     role, _, offset = annotation.removesuffix(")").partition("(")
     is_const = text.startswith("const ")
+    since = major << 22 | minor << 12 | patch
     return Parameter(
-        name, ctype, is_const, length or None, Role(role) if role else None, offset or None, is_optional
+        name,
+        ctype,
+        is_const,
+        length or None,
+        Role(role) if role else None,
+        offset or None,
+        is_optional,
+        since,
     )
 
 
@@ -196,6 +222,11 @@ def function_names() -> list[str]:
     return [name for name, row in _ROWS.items() if len(row) == 5]
 
 
+def core_function_names() -> list[str]:
+    """Returns the functions of OpenCL itself, which a loader exports."""
+    return [name for name, row in _ROWS.items() if row[1][0].isdigit()]
+
+
 def all_functions() -> list[Function]:
     """Returns every row, in the table's order."""
     return [function(name) for name in _ROWS]
@@ -208,7 +239,8 @@ def find_function(name: str) -> Function | None:
 
 def names_with(action: Action) -> frozenset[str]:
     """Returns the callable functions with that action."""
-    return frozenset(name for name, row in _ROWS.items() if len(row) == 5 and row[3].split("+")[0] == action)
+    actions = ((name, row[3].replace(":", "+").split("+")[0]) for name, row in _ROWS.items() if len(row) == 5)
+    return frozenset(name for name, own in actions if own == action)
 
 
 BUILDS, LAUNCHES = names_with(Action.BUILD), names_with(Action.LAUNCH)

@@ -13,19 +13,23 @@ HANDLES = {
     "cl_program": "Program",
     "cl_kernel": "Kernel",
     "cl_event": "Event",
+    "cl_command_buffer_khr": "CommandBufferKHR",
 }
 
 BITFIELDS = frozenset(
     """cl_device_type cl_device_fp_config cl_device_exec_capabilities cl_device_svm_capabilities
     cl_command_queue_properties cl_device_affinity_domain cl_mem_flags cl_svm_mem_flags cl_mem_migration_flags
     cl_map_flags cl_kernel_arg_type_qualifier cl_device_atomic_capabilities
-    cl_device_device_enqueue_capabilities""".split()  # noqa: SIM905
+    cl_device_device_enqueue_capabilities cl_device_unified_shared_memory_capabilities_intel
+    cl_mem_alloc_flags_intel cl_device_command_buffer_capabilities_khr
+    cl_command_buffer_flags_khr""".split()  # noqa: SIM905
 )
 
 # Lists of keys and values that end with a zero.
 PROPERTY_LISTS = frozenset(
     """cl_context_properties cl_queue_properties cl_device_partition_property cl_pipe_properties
-    cl_sampler_properties cl_mem_properties""".split()  # noqa: SIM905
+    cl_sampler_properties cl_mem_properties cl_mem_properties_intel cl_command_buffer_properties_khr
+    cl_command_properties_khr""".split()  # noqa: SIM905
 )
 
 STRUCTS = {
@@ -49,7 +53,7 @@ STRUCTS = {
 }
 
 _NARROW_OR_SIGNED = {"cl_int": "int", "cl_build_status": "int", "cl_uchar": "uchar", "cl_float": "float"}
-_WIDE = {"size_t", "cl_ulong", "callback", *HANDLES, *BITFIELDS, *PROPERTY_LISTS}
+_WIDE = {"size_t", "cl_ulong", "callback", "cl_mutable_command_khr", *HANDLES, *BITFIELDS, *PROPERTY_LISTS}
 
 
 def scalar_name(ctype: str) -> str:

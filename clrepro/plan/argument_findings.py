@@ -26,9 +26,10 @@ def argument_findings(simulation: Simulation) -> Iterator[Finding]:
     for operation, site in simulation.sites.items():
         if not isinstance(operation, Call) or operation.code or not isinstance(site.op, ops.Call):
             continue
-        kernel = operation.get(Role.SUBJECT)
-        if operation.action is Action.LAUNCH and isinstance(kernel, Kernel):
-            yield from _missing_arguments(site, site.op, operation, kernel)
+        command = operation.recorded or operation
+        kernel = command.get(Role.SUBJECT)
+        if command.action is Action.LAUNCH and isinstance(kernel, Kernel):
+            yield from _missing_arguments(site, site.op, command, kernel)
         elif operation.action is Action.SET_ARGUMENT and site.op.accept == ops.SUCCESS:
             for argument in operation.bound:
                 if argument.kernel.facts.is_certain and (misfit := _misfit(argument, site.op.args[-1])):

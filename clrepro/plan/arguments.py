@@ -4,6 +4,7 @@ from typing import Any
 
 from clrepro import limits
 from clrepro.data.types import BYTE, TYPES
+from clrepro.opencl.extensions import function_for
 from clrepro.plan.constants import size_of
 from clrepro.plan.data import from_hex, is_answer, pack_element, pack_elements
 from clrepro.plan.ops import Array, Bytes, Variable
@@ -23,10 +24,18 @@ def set_argument(state: Lowering, kernel: Variable, index: int, given: Any, *at:
             raise LoweringError(f"a number needs its type, as in {{int: {given}}} or {{float: {given}}}", *at)
         passed = state.find(given, _PASSABLE, *at)
         if passed.ctype == ADDRESS:
-            state.call("clSetKernelArgSVMPointer", kernel, index, passed.value)
+            state.call(function_for(passed.usm, "clSetKernelArgSVMPointer"), kernel, index, passed.value)
         else:
             holder = Array(passed.ctype, (passed.value,))
             state.call("clSetKernelArg", kernel, index, size_of(passed.ctype), holder)
+    elif given.keys() - {"offset"} == {"of"}:
+        passed, offset = state.find(given["of"], (ADDRESS,), *at, "of"), given.get("offset", 0)
+        if passed.size is not None and offset > passed.size:
+            raise LoweringError(
+                f"this is past the end of '{passed.name}', which has {passed.size} bytes", *at
+            )
+        setter = function_for(passed.usm, "clSetKernelArgSVMPointer")
+        state.call(setter, kernel, index, Variable(passed.name, offset))
     elif given.keys() == {"local_bytes"}:
         state.call(
             "clSetKernelArg", kernel, index, state.size(given["local_bytes"], *at, "local_bytes"), None
@@ -62,7 +71,7 @@ def read_value(given: Document, *at: str | int) -> Bytes:
 
 def _form(given: Document | None, at: SpecPath) -> str:
     forms = [key for key in given or () if key != "packed" or "struct" not in (given or ())]
-    if len(forms) != 1 or forms[0] in ("local_bytes", "packed"):
+    if len(forms) != 1 or forms[0] in ("local_bytes", "packed", "of", "offset"):
         raise LoweringError("a value is one of {TYPE: VALUE}, {hex: …} and {struct: …}", *at)
     return forms[0]
 

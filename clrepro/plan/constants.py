@@ -51,10 +51,13 @@ def known_value(scalar: object) -> int | None:
 
 def queue_flags(properties: Value) -> int:
     """Returns the flags in the bit field or the property list that a queue is made with."""
-    if not isinstance(properties, Array):
-        return known_value(properties) or 0
-    numbers = [known_value(item) or 0 for item in properties.items]
-    return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES["CL_QUEUE_PROPERTIES"], 0)
+    return known_value(properties) or listed_property(properties, "CL_QUEUE_PROPERTIES")
+
+
+def listed_property(properties: Value, key: str) -> int:
+    """Returns the value under a key of a property list, or 0 if there is none."""
+    numbers = [known_value(item) or 0 for item in properties.items] if isinstance(properties, Array) else []
+    return dict(zip(numbers[::2], numbers[1::2], strict=False)).get(VALUES[key], 0)
 
 
 def read_number(state: Lowering, given: Any, ctype: str, *at: str | int, is_property: bool = False) -> Scalar:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from clrepro.opencl.functions import LAUNCHES, Role, function
+from clrepro.opencl.functions import function
 from clrepro.plan import ops
 from clrepro.spec.files import Files
 
@@ -87,14 +87,14 @@ def due_output(plan: ops.Plan, files: Files) -> DueOutput:
 
 def _ends_of_printing_launches(plan: ops.Plan, files: Files) -> Iterator[float]:
     """Yields, for each launch that may print, the position after which the host knows it to be over."""
-    from clrepro.analysis.stream import Call, Kernel
+    from clrepro.analysis.accesses import may_print
+    from clrepro.analysis.stream import Call
     from clrepro.plan.simulation import Simulation
 
     simulation = Simulation(plan, files).run()
     ordering = simulation.timeline.ordering
     for call, command in ordering.commands.items():
-        kernel = call.get(Role.SUBJECT)
-        if call.function.name in LAUNCHES and (not isinstance(kernel, Kernel) or kernel.facts.may_print):
+        if may_print(call):
             wait = ordering.host.completed.get(command)
             if not isinstance(wait, Call):
                 yield math.inf

@@ -5,6 +5,7 @@ import math
 from clrepro.data.types import TYPES
 from clrepro.data.values import Data
 from clrepro.machine.likeness import Likeness
+from clrepro.opencl.extensions import USM_ALLOCATORS, function_for
 from clrepro.opencl.images import pixel_layout
 from clrepro.plan import programs
 from clrepro.plan.constants import constant, joined, prefixed, truth
@@ -46,6 +47,7 @@ def _queue(state: Lowering, made: Object, declared: Document) -> None:
     flags = joined(constant(flag) for key, flag in switches.items() if declared.get(key))
     if declared.get("out_of_order"):
         state.need("out_of_order")
+        made.is_out_of_order = True
     function = "clCreateCommandQueue"
     listing: Value = flags
     if declared.get("with_properties"):
@@ -126,19 +128,31 @@ def _buffer_of_answered_size(state: Lowering, made: Object, declared: Document) 
 
 
 def _svm_buffer(state: Lowering, made: Object, declared: Document, data: Data | None) -> None:
-    fine = declared["svm"] == "fine"
     made.svm = True
-    state.need(f"svm_{declared['svm']}")
-    if "svm_atomics" in _flags(declared):
-        state.need("svm_atomics")
-    flags = _mem_flags(_flags(declared) + ["svm_fine_grain_buffer"] * fine)
-    state.call("clSVMAlloc", state.context(), flags, made.size, 0, result=made.name)
-    if data and fine:
+    (_allocate_usm if declared["svm"] in USM_ALLOCATORS else _allocate_svm)(state, made, declared)
+    if data and declared["svm"] not in ("coarse", "usm_device"):
         state.ops.append(Store(made.value, data))
     elif data:
         source = state.constant_memory(data, f"{made.name}@data")
         arguments = state.first_queue().value, truth(True), made.value, source, data.size, 0, None, None
-        state.call("clEnqueueSVMMemcpy", *arguments)
+        state.call(function_for(made.usm, "clEnqueueSVMMemcpy"), *arguments)
+
+
+def _allocate_svm(state: Lowering, made: Object, declared: Document) -> None:
+    state.need(f"svm_{declared['svm']}")
+    if "svm_atomics" in _flags(declared):
+        state.need("svm_atomics")
+    flags = _mem_flags(_flags(declared) + ["svm_fine_grain_buffer"] * (declared["svm"] == "fine"))
+    state.call("clSVMAlloc", state.context(), flags, made.size, 0, result=made.name)
+
+
+def _allocate_usm(state: Lowering, made: Object, declared: Document) -> None:
+    made.usm = declared["svm"]
+    if "flags" in declared:
+        raise LoweringError("USM has no such flags; for its properties, allocate it with 'call'", "flags")
+    state.need(made.usm)
+    owners = (state.context(),) if made.usm == "usm_host" else (state.context(), _DEVICE)
+    state.call(USM_ALLOCATORS[made.usm], *owners, None, made.size, 0, Status(), result=made.name)
 
 
 def _sub_buffer(state: Lowering, made: Object, declared: Document) -> None:

@@ -22,7 +22,11 @@ from clrepro.spec.validation import InvalidValue, validate_value
 from clrepro.value_class import value_class
 
 _MEMORY_KEYS = {"type", "count", "data", "expect", "tolerance"}
-_TAKE_ADDRESSES = ("CL_PROGRAM_BINARIES", "CL_KERNEL_EXEC_INFO_SVM_PTRS")
+_TAKE_ADDRESSES = (
+    "CL_PROGRAM_BINARIES",
+    "CL_KERNEL_EXEC_INFO_SVM_PTRS",
+    "CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL",
+)
 
 
 @dataclass

@@ -5,8 +5,15 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
-from clrepro.analysis.accesses import access_at, access_to, accesses_of, mapped_access
-from clrepro.analysis.creation import describe_argument, describe_build, describe_object
+from clrepro.analysis.accesses import access_at, accesses_of, mapped_access
+from clrepro.analysis.command_buffers import Recording, Recordings
+from clrepro.analysis.creation import (
+    describe_argument,
+    describe_build,
+    describe_exec_info,
+    describe_object,
+    indirect_arguments,
+)
 from clrepro.analysis.definedness import SURELY_UNDEFINED, Contents, Uncertainty
 from clrepro.analysis.hazards import Hazard, HazardKind
 from clrepro.analysis.lifetime import count_references, note_use
@@ -89,6 +96,7 @@ class Simulation:
         self.objects: dict[str, CLObject] = {}  # what each variable holds now
         self.sites: dict[Operation, Site] = {}  # in the order of the plan
         self.completed: list[Command] = []  # what the latest operation showed to be complete
+        self.recordings = Recordings()
         self._files, self._hidden_state = files, hidden_state
         self._blocks: list[HostBlock] = []
         self._svm: list[Memory] = []
@@ -292,15 +300,33 @@ class Simulation:
         elif action is Action.UNMAP:
             self._unmap(call, op)
         elif action is Action.SET_EXEC_INFO and isinstance(subject, Kernel):
-            subject.has_exec_info = True
+            describe_exec_info(call, subject, self._text(call.get(Role.EXEC_INFO)) or None)
+        elif action is Action.QUERY and Role.ADDRESS in called.by_role:  # which may well have been freed
+            self._used = [used for used in self._used if not isinstance(used, Memory)]
         elif action is Action.BUILD:
             describe_build(call, SpecHeaders(self._files) if self._files else None)
         self._make_outputs(call, op)
+        if subject and action in (Action.RECORD, Action.FINALIZE, Action.RUN_RECORDED):
+            self._use_command_buffer(call, self.recordings[subject])
         return call
+
+    def _use_command_buffer(self, call: Call, recording: Recording) -> None:
+        if call.action is Action.FINALIZE:
+            recording.finalize()
+        elif call.action is Action.RECORD:
+            command = recording.command_of(call)
+            if isinstance(kernel := command.get(Role.SUBJECT), Kernel):
+                self._launch(command, kernel)
+            self.hazards.extend(recording.add(call, command))
+        else:
+            recording.run(call)
+            # A command buffer keeps its kernels and buffers alive, but not SVM or USM.
+            touched = (access for access in accesses_of(call) if not access.is_unlikely)
+            self._used += dict.fromkeys(access.root for access in touched if access.root.is_svm)
 
     def _make_outputs(self, call: Call, op: ops.Call) -> None:
         for parameter, value in zip(call.function.parameter_names, op.args, strict=True):
-            if isinstance(value, ops.Out) and value.ctype in HANDLES:
+            if isinstance(value, ops.Out) and value.ctype in (*HANDLES, "cl_sync_point_khr"):
                 call.values[parameter] = [self._make(name, value.ctype, call) for name in value.names]
         if op.result and call.function.returns_object:
             call.result = self._make(op.result, call.function.returns, call)
@@ -355,9 +381,8 @@ class Simulation:
     def _launch(self, call: Call, kernel: Kernel) -> None:
         call.bound = tuple(kernel.bound.values())
         self._used += filter(None, (argument.passed_object for argument in call.bound))
-        for memory in self._svm if kernel.has_exec_info else ():
-            access = access_to(memory, writes=True, is_exact=False)
-            call.bound += (Argument(kernel, 0, None, None, access, is_indirect=True),)
+        if kernel.has_exec_info:
+            call.bound += indirect_arguments(kernel, self._svm)
         if self._hidden_state:
             call.accesses = [*accesses_of(call), *self._hidden_state(call)]
 

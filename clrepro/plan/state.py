@@ -62,7 +62,8 @@ class Object:
     ctype: str
     element: ElementType = BYTE
     size: int | None = None  # in bytes
-    svm: bool = False
+    svm: bool = False  # it is SVM or USM
+    usm: str = ""  # its kind, out of `USM_ALLOCATORS`
     image: Image | None = None
     rows: Rows | None = None  # for the address of a mapped image
     made: bool = True
@@ -70,6 +71,7 @@ class Object:
     references: int = 1
     rounds: int = 1  # how often the step that makes it runs
     on_device: bool = False
+    is_out_of_order: bool = False
     broken: bool = False  # its definition was faulty, so nothing about its use is worth saying
     mappings: list[Mapping] = field(default_factory=list)
     loops: Loops = ()  # around a callback's registration
@@ -102,7 +104,9 @@ class Actor:
 
 
 def noun(ctype: str) -> str:
-    return _NOUNS.get(ctype) or ctype.removeprefix("cl_").removesuffix("_id")
+    return _NOUNS.get(ctype) or ctype.removeprefix("cl_").removesuffix("_id").removesuffix("_khr").replace(
+        "_", " "
+    )
 
 
 @value_class

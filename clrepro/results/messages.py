@@ -7,6 +7,10 @@ DIFF_EXPECTED, DIFF_ACTUAL, DIFF_ORIGIN = "expected", "actual", " (from line {li
 
 # Why an attempt or a run says nothing about the driver.
 FUNCTION_MISSING = "the driver lacks {function}"
+REVISION_UNKNOWN = (
+    "the driver names no revision of the extension, on which the prototype of {function} depends"
+)
+PROPERTIES_TOO_NEW = "in the driver's revision of the extension, {function} takes no properties"
 NULL_AFTER_ACCEPTED_ERROR = "'{name}' is NULL after an error that the spec accepts"
 REFERENCE_READ_LESS_OFTEN = "the variant that gives the expected values made this read less often"
 REFERENCE_READ_MORE_OFTEN = "the variant that gives the expected values made this read more often"

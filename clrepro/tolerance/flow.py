@@ -122,6 +122,10 @@ class _Origins:
         call = operation if isinstance(operation, Call) else None
         if call and (call.code or call.action is Action.UNMAP):
             return
+        if call and call.action is Action.RUN_RECORDED:
+            for command in call.commands:
+                self.follow(command, may_be_refused)
+            return
         accesses = accesses_of(operation)
         inputs = {self.of(access) for access in accesses if access.reads}
         values = reduce(CheckedValues.joined, inputs, CheckedValues())

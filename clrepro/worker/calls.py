@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clrepro.opencl.constants import RETURNED_NULL
-from clrepro.opencl.functions import function
+from clrepro.opencl.functions import Role, function
 from clrepro.opencl.types import STRUCTS, scalar_name, struct_code
 from clrepro.plan.ops import Array, Bytes, Call, Constant, Out, Scalar, Status, Struct, Text, Value, Variable
-from clrepro.worker.memory import allocate, ffi, holding
+from clrepro.worker.memory import allocate, allocate_at_page_end, ffi, holding
 
 _C_TYPES = {"ulong": "uint64_t", "uint": "uint32_t", "int": "int32_t"}
 _WIDE, _NARROW = 2**64 - 1, 2**32 - 1
@@ -57,11 +57,15 @@ class Caller:
                 )
             elif isinstance(value, Status):
                 number, prepared.status = self._status, ffi.cast("int32_t*", self._status)
+            elif isinstance(value, Array) and parameter.role is Role.EXEC_INFO:
+                # A driver that reads past the list then crashes every time, and not by chance.
+                number = allocate_at_page_end(8 * len(value.items))
+                self._fields([(value.ctype, item) for item in value.items], prepared, number)
             elif isinstance(value, Text | Bytes | Array | Struct | Out):
                 number, needs = self._pointer(value)
                 prepared.loads += needs.loads
                 prepared.outputs += needs.outputs
-            elif value is not None:
+            elif isinstance(value, int | Constant):
                 number = self.number(value) & _mask(parameter.ctype)
             prepared.arguments.append(number)
         variables, arguments, loads = self.variables, prepared.arguments, tuple(prepared.loads)
@@ -118,8 +122,8 @@ class Caller:
                     list(zip(STRUCTS[value.ctype].values(), value.fields, strict=True)), needs
                 )
 
-    def _fields(self, fields: list[tuple[str, Scalar | Text]], needs: _Prepared) -> int:
-        address, offset = allocate(8 * len(fields), 8), 0
+    def _fields(self, fields: list[tuple[str, Scalar | Text]], needs: _Prepared, address: int = 0) -> int:
+        address, offset = address or allocate(8 * len(fields), 8), 0
         for ctype, item in fields:
             size = struct.calcsize(struct_code(ctype))
             offset += -offset % size

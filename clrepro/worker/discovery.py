@@ -6,12 +6,13 @@ from typing import Any
 
 from clrepro.machine.device import Device
 from clrepro.opencl.constants import VALUES
+from clrepro.opencl.extensions import EXTENSION_ABILITIES
 from clrepro.worker.driver import Driver, handles
 from clrepro.worker.memory import address_of, ffi
 
 _AMD = "Advanced Micro Devices"
 _SVM_BITS = {"svm_coarse": 1, "svm_fine": 2, "svm_system": 4, "svm_atomics": 8}
-_NAME_VERSION = struct.Struct("I64x")  # a cl_name_version, without its name
+_NAME_VERSION = struct.Struct("I64s")  # a cl_name_version
 
 
 def answer_bytes(getter: Callable[..., Any] | None, *leading: int) -> bytes:
@@ -86,6 +87,11 @@ def _describe(
         **{ability: svm & bit for ability, bit in _SVM_BITS.items()},
     }
     extensions = frozenset(f"{text('CL_DEVICE_EXTENSIONS')} {platform['EXTENSIONS']}".split())
+    has |= {
+        ability: True
+        for ability, extension, query, wanted in EXTENSION_ABILITIES
+        if extension in extensions and number(query) & wanted == wanted
+    }
     is_amd = "cl_amd_device_attribute_query" in extensions or _AMD in platform["VENDOR"]
     return Device(
         position=position,
@@ -110,9 +116,15 @@ def _describe(
     )
 
 
-def _listed_versions(answer: bytes) -> tuple[str, ...]:
+def name_versions(answer: bytes) -> list[tuple[str, int]]:
+    """Returns the names and the packed version numbers in a list of cl_name_version."""
     items = _NAME_VERSION.iter_unpack(answer[: len(answer) - len(answer) % _NAME_VERSION.size])
-    return tuple(dict.fromkeys(f"{version >> 22}.{version >> 12 & 0x3FF}" for (version,) in items))
+    return [(as_text(name), version) for version, name in items]
+
+
+def _listed_versions(answer: bytes) -> tuple[str, ...]:
+    versions = (version for _, version in name_versions(answer))
+    return tuple(dict.fromkeys(f"{version >> 22}.{version >> 12 & 0x3FF}" for version in versions))
 
 
 def platform_name(driver: Driver, platform: int) -> str:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from clrepro.opencl.functions import function
+from clrepro.opencl.functions import Parameter, function
 from clrepro.opencl.types import scalar_name
 from clrepro.processes import load_library
 from clrepro.worker.memory import address_of, ffi, holding, word_at
@@ -23,14 +23,16 @@ class Unavailable(Exception):
     """No driver can be reached this way; the message says why."""
 
 
-def bind(name: str, address: int) -> Callable[..., Any]:
-    """Makes the function at an address callable.
+def bind(name: str, address: int, without: Parameter | None = None) -> Callable[..., Any]:
+    """Makes the function at an address callable, in its present form or `without` one of its parameters.
 
     Every argument is an unsigned number of its C width, addresses included.
     """
     called = function(name)
     parameters = (
-        _WORD if scalar_name(parameter.ctype) == "ulong" else "uint32_t" for parameter in called.parameters
+        _WORD if scalar_name(parameter.ctype) == "ulong" else "uint32_t"
+        for parameter in called.parameters
+        if parameter is not without
     )
     returns = {"cl_int": "int32_t", "void": "void"}.get(called.returns, _WORD)
     bound: Callable[..., Any] = ffi.cast(f"{returns}(*)({', '.join(parameters) or 'void'})", address)

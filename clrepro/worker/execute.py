@@ -112,6 +112,11 @@ class Execution:
         )
 
     def _function(self, name: str) -> Callable[..., Any] | None:
+        if function(name).extension:
+            from clrepro.worker.extensions import extension_function
+
+            handles = self.variables["platform"], self.variables["device"]
+            return extension_function(self.driver, self.device, handles, function(name))
         # An older driver's table ends before the slot, so the version is looked at first.
         if function(name).since > max(version_of(self.device.platform_version), (1, 0)):
             return None

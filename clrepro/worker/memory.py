@@ -4,6 +4,9 @@ The backend has a C parser of its own, which spares each worker the import of py
 cffi, so pyproject.toml bounds the version and tests/system/test_private_interfaces.py checks what is used.
 """
 
+import ctypes
+import mmap
+import sys
 from typing import Any
 
 import _cffi_backend
@@ -20,6 +23,21 @@ def allocate(size: int, alignment: int = _WIDEST_TYPE) -> int:
     block = ffi.new("char[]", size + alignment + 1)
     _blocks.append(block)
     return (address_of(block) + alignment - 1) // alignment * alignment
+
+
+def allocate_at_page_end(size: int) -> int:
+    """Returns the address of new zeroed memory that ends where an unreadable page begins."""
+    room = size + -size % mmap.PAGESIZE
+    block = ffi.from_buffer(mmap.mmap(-1, room + mmap.PAGESIZE))
+    _blocks.append(block)
+    end = address_of(block) + room
+    page = ctypes.c_void_p(end), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        no_access = 1
+        ctypes.windll.kernel32.VirtualProtect(*page, no_access, ctypes.byref(ctypes.c_uint32()))
+    else:
+        ctypes.CDLL(None).mprotect(*page, 0)
+    return end - size
 
 
 def address_of(pointer: Any) -> int:

@@ -1,6 +1,6 @@
 """Writes the tracing driver's wrapper for each core function."""
 
-from clrepro.opencl.functions import function, function_names
+from clrepro.opencl.functions import core_function_names, function
 
 HANDLES = {
     "cl_platform_id", "cl_device_id", "cl_context", "cl_command_queue", "cl_mem", "cl_sampler", "cl_program",
@@ -22,7 +22,7 @@ SINGLES = {"image_desc": "put_image_desc(&r, image_desc);", "fill_color": "put_c
 
 def wrappers():
     # Debian's headers, and the tables of the drivers that are traced, end with OpenCL 3.0.
-    functions = [function(name) for name in function_names() if function(name).since <= (3, 0)]
+    functions = [function(name) for name in core_function_names() if function(name).since <= (3, 0)]
     installs = "".join(f"    WRAP({prototype.name});\n" for prototype in functions)
     return "".join(map(_wrapper, functions)) + f"static void wrap_all(void)\n{{\n{installs}}}\n"
 

@@ -10,7 +10,7 @@ import pytest
 from clrepro.bundle.reader import open_bundle
 from clrepro.export.header import header
 from clrepro.export.program import translate
-from clrepro.opencl.functions import function_names
+from clrepro.opencl.functions import core_function_names
 from tests.drivers import need, need_program
 from tests.export.programs import assert_agrees, export
 
@@ -94,7 +94,7 @@ def test_the_declarations_agree_with_the_real_headers(tmp_path):
     """Declared after CL/cl.h, a function with another type is an error."""
     need(Path("/usr/include/CL/cl.h").exists(), "the opencl-headers package")
     prototypes = re.findall(r"(?ms)^REPRO_API\(.*?;", header())
-    assert len(prototypes) == len(function_names())
+    assert len(prototypes) == len(core_function_names())
     comparable = [
         line for line in prototypes if not re.search("pfn_|user_func|clSetCommandQueueProperty", line)
     ]

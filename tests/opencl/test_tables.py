@@ -8,16 +8,30 @@ import pytest
 
 from clrepro.data.types import TYPES
 from clrepro.opencl.constants import ANSWERS, ERRORS, GROUPS, VALUES
-from clrepro.opencl.functions import Action, Role, all_functions, function, function_names
+from clrepro.opencl.functions import (
+    Action,
+    Role,
+    all_functions,
+    core_function_names,
+    function,
+    function_names,
+)
 from clrepro.opencl.images import pixel_layout
 from clrepro.opencl.types import STRUCTS, scalar_name
 from clrepro.spec.schemas import schema
-from tests.drivers import need, need_program
+from tests.drivers import TOOLS, need, need_program
 
 HEADER = Path("/usr/include/CL/cl.h")
 PRELUDE = "#define CL_TARGET_OPENCL_VERSION {}\n#define CL_USE_DEPRECATED_OPENCL_1_0_APIS\n"
 INCLUDES = "#include <stddef.h>\n#include <CL/cl_icd.h>\n#include <CL/cl_ext.h>\n"
-IN_HEADERS = [name for name in function_names() if function(name).since <= (3, 0)]  # Debian's end there
+WITHDRAWN = [
+    "CL_COMMAND_BUFFER_CAPABILITY_OUT_OF_ORDER_KHR",
+    "CL_CONTEXT_OFFLINE_DEVICES_AMD",
+]  # from the newer headers
+IN_HEADERS = [name for name in core_function_names() if function(name).since <= (3, 0)]  # Debian's end there
+NEWER_HEADERS = (
+    TOOLS / "pocl-7.1/include"
+)  # Debian's have revision 0.9.0 of cl_khr_command_buffer, and these 0.9.7
 
 
 def compiled(text, *flags, version=300):
@@ -28,8 +42,20 @@ def compiled(text, *flags, version=300):
     return done.stdout
 
 
-def assert_in_c(claims):
-    compiled(INCLUDES + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims))
+def assert_in_c(claims, is_newer=False):
+    need(not is_newer or NEWER_HEADERS.exists(), "the pocl-7.1 driver")
+    flags = ("-fsyntax-only", "-DCL_ENABLE_BETA_EXTENSIONS", f"-I{NEWER_HEADERS}") if is_newer else ()
+    compiled(INCLUDES + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims), *flags)
+
+
+def has_type(name, returns, parameters):
+    # The headers leave out the const of a list of queues that clEnqueueCommandBufferKHR only reads.
+    types = [
+        "const " * (parameter.const and (name, parameter.role) != ("clEnqueueCommandBufferKHR", Role.QUEUES))
+        + parameter.ctype
+        for parameter in parameters
+    ]
+    return f"__builtin_types_compatible_p({name}_fn, {returns} (*)({', '.join(types)}))"
 
 
 def prototypes(version):
@@ -56,12 +82,14 @@ def test_each_prototype_is_the_headers_word_for_word():
 @pytest.mark.parametrize("version", [100, 110, 120, 200, 210, 220])
 def test_each_function_came_with_its_version(version):
     since = divmod(version // 10, 10)
-    assert prototypes(version).keys() == {name for name in function_names() if function(name).since <= since}
+    assert prototypes(version).keys() == {
+        name for name in core_function_names() if function(name).since <= since
+    }
 
 
 def test_slots_constants_widths_and_layouts():
     claims = [f"offsetof(cl_icd_dispatch, {name}) == 8 * {function(name).slot}" for name in IN_HEADERS]
-    claims += [f"{name} == {value}LL" for name, value in VALUES.items()]
+    claims += [f"{name} == {value}LL" for name, value in VALUES.items() if name not in WITHDRAWN]
     ctypes = {each.element for name in function_names() for each in function(name).parameters}
     ctypes |= {answer.removesuffix("[]") for answer in ANSWERS.values()}
     for ctype in ctypes - {"void", "char", "text", "callback", *STRUCTS}:
@@ -76,20 +104,41 @@ def test_slots_constants_widths_and_layouts():
             )
             offset += size
         claims.append(f"sizeof({struct}) == {offset}")
-    assert_in_c(claims)
+    assert_in_c(claims, is_newer=True)
+    assert_in_c(f"{name} == {VALUES[name]}" for name in WITHDRAWN)
+
+
+def test_extension_prototypes_are_those_of_old_and_new_headers():
+    rows = [function(name) for name in function_names() if function(name).extension]
+    assert_in_c((has_type(row.name, row.returns, row.parameters) for row in rows), is_newer=True)
+    assert_in_c(
+        has_type(row.name, row.returns, [parameter for parameter in row.parameters if not parameter.since])
+        for row in rows
+        if row.added_parameter and "SVM" not in row.name
+    )
+
+
+def test_a_recorded_command_has_the_parameters_of_its_enqueue():
+    left_out = (Role.WAITS, Role.EVENT, Role.BLOCKING)
+    for row in (row for row in all_functions() if row.records):
+        enqueued = {
+            parameter.name for parameter in function(row.records).parameters if parameter.role not in left_out
+        }
+        assert enqueued - set(row.parameter_names) == {"num_events_in_wait_list"}, row
 
 
 def test_newer_functions_follow_the_headers_table_and_match_their_extensions():
-    newer = [function(name) for name in function_names() if name not in IN_HEADERS]
+    newer = [function(name) for name in core_function_names() if name not in IN_HEADERS]
     assert [row.name for row in newer] == ["clGetKernelSuggestedLocalWorkSize"]
     for number, row in enumerate(newer):
-        types = ", ".join(f"{'const ' * parameter.const}{parameter.ctype}" for parameter in row.parameters)
-        is_same = f"__builtin_types_compatible_p({row.name}KHR_fn, {row.returns} (*)({types}))"
+        is_same = has_type(f"{row.name}KHR", row.returns, row.parameters)
         assert_in_c([is_same, f"sizeof(cl_icd_dispatch) == 8 * {row.slot - number}"])
 
 
 def test_only_one_core_function_may_be_null():
-    assert [name for name in function_names() if function(name).may_be_null] == ["clSetCommandQueueProperty"]
+    assert [name for name in core_function_names() if function(name).may_be_null] == [
+        "clSetCommandQueueProperty"
+    ]
 
 
 def test_extension_rows_have_the_headers_slots_and_names():
@@ -98,7 +147,7 @@ def test_extension_rows_have_the_headers_slots_and_names():
         f"offsetof(cl_icd_dispatch, {row.name}) == 8 * {row.slot}" for row in rows if row.dispatch_slot
     )
     declared = "".join(path.read_text() for path in HEADER.parent.glob("cl_*.h"))
-    assert [row.name for row in rows if row.name not in declared] == []
+    assert [row.name for row in rows if not row.returns and row.name not in declared] == []
 
 
 @pytest.mark.parametrize("name", function_names())
@@ -109,7 +158,7 @@ def test_a_functions_roles_fit_its_action(name):
     assert (
         row.enqueues
         == name.startswith("clEnqueue")
-        == (Role.QUEUE in roles and row.action not in ("flush", "finish"))
+        == (bool({Role.QUEUE, Role.QUEUES} & {*roles}) and row.action not in ("flush", "finish", "create"))
     )
     assert {parameter.offset for parameter in row.parameters} <= {None, *row.parameter_names}
     needed = {

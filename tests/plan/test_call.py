@@ -20,6 +20,7 @@ samplers: {style: {}}
 host: {small: {type: uchar, count: 3}}
 steps:
   - user_event: gate
+  - {call: clCreateCommandBufferKHR, result: batch}
 """
 NAMES = {
     "cl_platform_id": "platform",
@@ -31,6 +32,7 @@ NAMES = {
     "cl_program": "main",
     "cl_kernel": "k",
     "cl_event": "gate",
+    "cl_command_buffer_khr": "batch",
 }
 NEVER_RIGHT = [{"nonsense": 1}, [{"nonsense": 1}], {"of": "nowhere"}, {"file": "absent"}, {"hex": "x"}]
 ODD = [

@@ -1,4 +1,4 @@
-"""Specs that between them make every core call. Each one's first line names the drivers that it passes on."""
+"""Specs that between them make every call. Each one's first line names the drivers that it passes on."""
 
 from pathlib import Path
 

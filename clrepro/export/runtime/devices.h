@@ -75,6 +75,17 @@ static const char *repro_library_of(cl_platform_id owner)
     return file ? file : "";
 }
 
+static const char *repro_extension_abilities_of(cl_device_id target, const char *extensions)
+{
+    repro_text found = {0};
+    repro_extend(&found, 0);
+#define REPRO_ADD_ABILITY(ability, extension, query, bits)                                             \
+    if (repro_has_item(extensions, extension) && (repro_query_number(target, query) & bits) == bits) \
+        repro_add(&found, "%s ", ability);
+    REPRO_EXTENSION_ABILITIES(REPRO_ADD_ABILITY)
+    return found.bytes;
+}
+
 static char *repro_abilities_of(cl_device_id target, uint64_t type)
 {
     uint64_t svm = repro_query_number(target, CL_DEVICE_SVM_CAPABILITIES);
@@ -129,7 +140,8 @@ static void repro_describe_device(repro_device *facts, cl_platform_id owner, cl_
     if (repro_has_item(facts->extensions, "cl_amd_device_attribute_query")
         || strstr(facts->platform_vendor, "Advanced Micro Devices"))
         REPRO_COPY(facts->board, repro_query_text(owner, target, CL_DEVICE_BOARD_NAME_AMD));
-    REPRO_COPY(facts->abilities, repro_abilities_of(target, type));
+    REPRO_COPY(facts->abilities, repro_format("%s%s", repro_abilities_of(target, type),
+                                              repro_extension_abilities_of(target, facts->extensions)));
     facts->work_group_size = repro_query_number(target, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     facts->local_memory = repro_query_number(target, CL_DEVICE_LOCAL_MEM_SIZE);
     facts->allocation = repro_query_number(target, CL_DEVICE_MAX_MEM_ALLOC_SIZE);

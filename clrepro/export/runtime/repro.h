@@ -26,6 +26,10 @@
 
 #include "interface.h"
 
+#include "extension_interface.h"
+
+#include "extension_calls.h"
+
 #endif
 #ifdef REPRO_IMPLEMENTATION
 
@@ -80,6 +84,8 @@ typedef struct {
 #include "shared.h"
 
 #include "devices.h"
+
+#include "extensions.h"
 
 #include "worker.h"
 

@@ -9,7 +9,7 @@ typedef struct {
     char name[REPRO_NAME_ROOM], board[REPRO_NAME_ROOM], vendor[REPRO_NAME_ROOM], type[16];
     char version[REPRO_NAME_ROOM], c_version[REPRO_NAME_ROOM], driver[REPRO_NAME_ROOM], library[4096];
     char c_versions[REPRO_NAME_ROOM];       /* each OpenCL C that it lists, with commas between */
-    char extensions[32768], abilities[256]; /* with a space on either side of each */
+    char extensions[32768], abilities[512]; /* with a space on either side of each */
     uint64_t work_group_size, local_memory, allocation;
 } repro_device;
 

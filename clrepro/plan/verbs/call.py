@@ -1,4 +1,4 @@
-"""call: any core function, driven by the function table."""
+"""call: any function that has a prototype, driven by the function table."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,9 +6,10 @@ from typing import Any
 
 from clrepro.errors import suggestion
 from clrepro.opencl.constants import VALUES
+from clrepro.opencl.extensions import USM_ALLOCATORS
 from clrepro.opencl.functions import REFERENCE_CHANGES, Action, Function, Parameter, Role, function
 from clrepro.plan import extents
-from clrepro.plan.constants import known_value, queue_flags
+from clrepro.plan.constants import known_value, listed_property, queue_flags
 from clrepro.plan.includes import with_headers
 from clrepro.plan.ops import Array, Constant, Status, Struct, Text, Value, Variable, variables_in
 from clrepro.plan.pointers import MemoryUse, Pointer, read_pointer, read_scalar
@@ -17,9 +18,6 @@ from clrepro.plan.state import ADDRESS, Lowering, Object
 from clrepro.plan.verbs.common import verb
 from clrepro.spec.files import read
 from clrepro.spec.problems import Document, LoweringError, Problem, describe_value
-
-# The device uses their memory after they return, though they have no parameter that says so.
-_NEVER_BLOCK = {"clEnqueueSVMMemFill": "svm_ptr", "clSetKernelArgSVMPointer": "arg_value"}
 
 
 @verb("call")
@@ -31,6 +29,8 @@ def call(state: Lowering, step: Document) -> None:
             f"{called.name} does nothing without a callback, and a spec has none to give", "call"
         )
     given = _by_parameter(state, called, given)
+    if called.action is Action.CREATE and Role.QUEUES in called.by_role and "queues" not in given:
+        given["queues"] = [state.first_queue().name]
     values: dict[str, Value] = {}
     pointers: dict[str, Pointer] = {}
     # Numbers first: they say how the memory is used. Outputs last: a call cannot wait for its own event.
@@ -91,12 +91,25 @@ def _read(
         values[name] = None
     elif parameter.is_pointer:
         use = _use(called, values)
-        if _NEVER_BLOCK.get(called.name) == name:
+        is_recorded_target = called.action is Action.RECORD and parameter.role is Role.TARGET
+        if is_recorded_target and isinstance(given, dict) and "expect" in given:
+            raise LoweringError("this only records the command; name memory here, and 'verify' it later", *at)
+        if _is_used_later(called, parameter):
             parameter, use = replace(parameter, const=False), replace(use, blocks=False)
         pointers[name] = read_pointer(state, parameter, given, use, at)
         values[name] = pointers[name].value
     else:
         values[name] = read_scalar(state, given, parameter.ctype, at)
+
+
+def _is_used_later(called: Function, parameter: Parameter) -> bool:
+    """Returns whether the device uses the memory after the call, though no parameter says so."""
+    roles = {
+        Action.FILL: (Role.TARGET,),
+        Action.SET_ARGUMENT: (Role.ADDRESS,),
+        Action.RECORD: (Role.SOURCE, Role.TARGET),
+    }
+    return parameter.role in roles.get(called.action, ())
 
 
 def _use(called: Function, values: dict[str, Value]) -> MemoryUse:
@@ -139,7 +152,7 @@ def _default(state: Lowering, called: Function, parameter: Parameter) -> Value:
     if parameter.name == "context":
         return state.context()
     if parameter.name == "command_queue":
-        return state.first_queue().value
+        return None if called.action is Action.RECORD else state.first_queue().value
     if parameter.name in ("platform", "device", "in_device"):
         return Variable(parameter.name.removeprefix("in_"))
     if parameter.is_optional:
@@ -156,8 +169,9 @@ def _refuse_overruns(
         needed = int(counter) if counter.isdigit() else known_value(values.get(counter))
         if needed is None:
             needed = extents.implied_length(state, parameter, values)
-        # An SVM command is refused for a range beyond its allocation, which a spec may mean to test.
-        if room is not None and needed > room and not (name == "svm_ptr" and "returns" in state.step):
+        # A command is refused for a range beyond its SVM or USM, which a spec may mean to test.
+        is_allocation = name == "svm_ptr" or any(held.usm for held in _objects_in(state, values[name]))
+        if room is not None and needed > room and not (is_allocation and "returns" in state.step):
             unit = "bytes" if parameter.element == "void" else "items"
             raise LoweringError(
                 f"the call would use {needed} {unit} of '{name}', which has {room}", "args", name
@@ -180,6 +194,10 @@ def _refuse_overruns(
                 )
 
 
+def _objects_in(state: Lowering, value: Value) -> list[Object]:
+    return [state.objects[passed.name] for passed in variables_in(value) if passed.name in state.objects]
+
+
 def _name_result(
     state: Lowering, step: Document, called: Function, values: dict[str, Value], pointers: dict[str, Pointer]
 ) -> str | None:
@@ -194,6 +212,7 @@ def _name_result(
     if isinstance(region := values.get("buffer_create_info"), Struct):
         made.size = known_value(region.fields[1])
     made.svm = called.returns == ADDRESS and called.action is Action.CREATE
+    made.usm = called.ability if called.ability in USM_ALLOCATORS else ""
     if image := extents.created_image(values):
         made.element, made.image = image
     elif called.name == "clEnqueueMapImage" and (mapped := extents.mapped_rows(state, made.value, values)):
@@ -203,10 +222,11 @@ def _name_result(
         made.element = pointers["host_ptr"].element
     if called.returns == "cl_command_queue":
         made.on_device = bool(queue_flags(values["properties"]) & VALUES["CL_QUEUE_ON_DEVICE"])
+        made.is_out_of_order = "out_of_order" in _abilities(state, called, values)
     return state.define(made, "result").name
 
 
-def _abilities(called: Function, values: dict[str, Value]) -> Iterator[str]:
+def _abilities(state: Lowering, called: Function, values: dict[str, Value]) -> Iterator[str]:
     """Yields the optional features without which the call's failure would be no bug."""
     flags = known_value(values.get(called.name_of(Role.MEMORY_FLAGS))) or 0
     if called.ability == "svm_coarse":
@@ -215,6 +235,14 @@ def _abilities(called: Function, values: dict[str, Value]) -> Iterator[str]:
             yield "svm_atomics"
     elif called.ability:
         yield called.ability
+    if called.ability == "command_buffers":
+        flags = listed_property(values["properties"], "CL_COMMAND_BUFFER_FLAGS_KHR")
+        if flags & VALUES["CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR"]:
+            yield "simultaneous_command_buffers"
+        if flags & VALUES["CL_COMMAND_BUFFER_MUTABLE_KHR"]:
+            yield "mutable_command_buffers"
+        if any(queue.is_out_of_order for queue in _objects_in(state, values["queues"])):
+            yield "out_of_order_command_buffers"
     flags = queue_flags(values.get(called.name_of(Role.QUEUE_PROPERTIES)))
     if flags & VALUES["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"] and not flags & VALUES["CL_QUEUE_ON_DEVICE"]:
         yield "out_of_order"
@@ -234,7 +262,7 @@ def _note_effects(
     for counted in variables_in(values.get(called.name_of(role))) if change else ():
         if counted.name in state.objects and counted.name != "device":  # a whole device has no count
             state.count_reference(state.objects[counted.name], change)
-    for ability in _abilities(called, values):
+    for ability in _abilities(state, called, values):
         state.need(ability)
     for part in pointers["binaries"].parts if "binaries" in pointers else ():
         if part.file and result:

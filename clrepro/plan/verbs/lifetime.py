@@ -1,6 +1,7 @@
 """create, build, release"""
 
 from clrepro.errors import suggestion
+from clrepro.opencl.extensions import function_for
 from clrepro.opencl.types import HANDLES
 from clrepro.plan import objects, programs
 from clrepro.plan.state import ADDRESS, Lowering, Object
@@ -50,7 +51,7 @@ def release(state: Lowering, step: Document) -> None:
     for name, at in items_under(step, "release"):
         held = _kernel_in_use(state, name, at) or state.find(name, _RELEASABLE, *at)
         if held.svm:
-            state.call("clSVMFree", state.context(), held.value)
+            state.call(function_for(held.usm, "clSVMFree"), state.context(), held.value)
         elif held.ctype == ADDRESS:
             raise LoweringError(f"'{name}' is host memory or a mapping, which is not released", *at)
         elif held.ctype in HANDLES:

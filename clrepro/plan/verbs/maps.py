@@ -14,6 +14,8 @@ from clrepro.spec.problems import Document, LoweringError, as_list
 def map_buffer(state: Lowering, step: Document) -> None:
     """Maps a buffer, and checks or fills what is mapped."""
     buffer, queue = find_buffer(state, step, "map"), queue_of(state, step)
+    if buffer.usm:
+        raise LoweringError(f"'{buffer.name}' is USM, which is never mapped; use 'read' or 'write'", "map")
     events, part = events_of(state, step), range_of(state, step, buffer)
     flags = joined(prefixed("CL_MAP_", flag) for flag in as_list(step.get("flags", ["read", "write"])))
     blocking = truth(step.get("blocking", True))
@@ -59,6 +61,11 @@ def verify(state: Lowering, step: Document) -> None:
 
 def _access_directly(state: Lowering, step: Document, key: str) -> None:
     part = range_of(state, step, state.find(step[key], (ADDRESS,), key))
+    if part.of.usm == "usm_device":
+        verb = "write" if key == "store" else "read"
+        raise LoweringError(
+            f"'{part.of.name}' is device memory, which the host cannot reach; use '{verb}'", key
+        )
     rows = part.of.rows
     if rows is None or rows.size == rows.width:
         _access(state, step, part.of.name, Mapping(part.address, part.element, part.count))

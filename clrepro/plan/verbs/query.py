@@ -7,7 +7,7 @@ from clrepro.opencl.functions import Action, Function, Role, function, function_
 from clrepro.plan.answers import answer, find_handle
 from clrepro.plan.constants import constant
 from clrepro.plan.ops import Value, Variable
-from clrepro.plan.state import Lowering, noun
+from clrepro.plan.state import ADDRESS, Lowering, noun
 from clrepro.plan.verbs.common import verb
 from clrepro.spec.problems import Document, LoweringError
 
@@ -31,7 +31,8 @@ def query(state: Lowering, step: Document) -> None:
     """Asks the driver one question, and checks or names the answer."""
     name = step["query"]
     getter = _asked_by(name)
-    ctype = getter.parameters[0].ctype
+    is_about_address = Role.ADDRESS in getter.by_role
+    ctype = ADDRESS if is_about_address else getter.parameters[0].ctype
     if "of" not in step and ctype not in _IMPLIED:
         raise LoweringError(f"{name} needs 'of', with the {noun(ctype)} to ask about")
     takes_index = Role.INDEX in getter.by_role
@@ -40,7 +41,9 @@ def query(state: Lowering, step: Document) -> None:
     if getter.position("input_value") is not None:
         raise LoweringError(f"{name} takes an input; use 'call: {getter.name}'", "query")
     leading: list[Value] = [find_handle(state, step.get("of") or _IMPLIED[ctype], ctype, "of").value]
-    if getter.parameters[1].role is not Role.QUERY:
+    if is_about_address:
+        leading.insert(0, state.context())
+    elif getter.parameters[1].role is not Role.QUERY:
         leading.append(step["index"] if takes_index else Variable("device"))
     room = answer(state, name, ANSWERS[name], step)
     state.call(getter.name, *leading, constant(name), room.size, room.pointer, room.length)

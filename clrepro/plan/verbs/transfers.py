@@ -1,6 +1,7 @@
 """read, write, copy, fill_buffer"""
 
 from clrepro.data.types import TYPES
+from clrepro.opencl.extensions import function_for
 from clrepro.opencl.images import fill_color_type
 from clrepro.plan.constants import truth
 from clrepro.plan.data import check, pack_element, read_data, read_expectation
@@ -57,7 +58,9 @@ def _transfer(
         state.call(f"clEnqueue{way}Image", queue, part.of.value, blocking, *part.box, 0, 0, host, *events)
     elif part.of.svm:
         ends = (host, part.address) if way == "Read" else (part.address, host)
-        state.call("clEnqueueSVMMemcpy", queue, blocking, *ends, part.size, *events)
+        state.call(
+            function_for(part.of.usm, "clEnqueueSVMMemcpy"), queue, blocking, *ends, part.size, *events
+        )
     else:
         state.call(
             f"clEnqueue{way}Buffer", queue, part.of.value, blocking, part.offset, part.size, host, *events
@@ -73,9 +76,11 @@ def copy(state: Lowering, step: Document) -> None:
         state, step, Range(target, part.element, step.get("to_offset", 0) * target.element.size, part.count)
     )
     if source.svm != target.svm:
-        raise LoweringError("OpenCL has no copy between a buffer and SVM", "to")
+        kind = "USM" if source.usm or target.usm else "SVM"
+        raise LoweringError(f"OpenCL has no copy between a buffer and {kind}", "to")
     if source.svm:
-        state.call("clEnqueueSVMMemcpy", queue, truth(False), there.address, part.address, part.size, *events)
+        copier = function_for(source.usm or target.usm, "clEnqueueSVMMemcpy")
+        state.call(copier, queue, truth(False), there.address, part.address, part.size, *events)
     else:
         arguments = source.value, target.value, part.offset, there.offset, part.size
         state.call("clEnqueueCopyBuffer", queue, *arguments, *events)
@@ -93,6 +98,8 @@ def fill_buffer(state: Lowering, step: Document) -> None:
         return
     pattern = Bytes(part.element, pack_element(step["value"], part.element, "value")), part.element.size
     if buffer.svm:
-        state.call("clEnqueueSVMMemFill", queue, part.address, *pattern, part.size, *events)
+        state.call(
+            function_for(buffer.usm, "clEnqueueSVMMemFill"), queue, part.address, *pattern, part.size, *events
+        )
     else:
         state.call("clEnqueueFillBuffer", queue, buffer.value, *pattern, part.offset, part.size, *events)
