@@ -59,7 +59,8 @@ def observation(document: Document, plan: ops.Plan, featured: Result | None) -> 
 
 def _sentence(text: str) -> str:
     """Returns the text as a sentence. A name at its start keeps its case."""
-    return (text[0].upper() + text[1:] if text.startswith(("a ", "the ", "it ", "each ")) else text) + "."
+    first_word = text.partition(" ")[0]
+    return (text[0].upper() + text[1:] if first_word.isalpha() and first_word.islower() else text) + "."
 
 
 def _expected(document: Document, site: Site | None, symptoms: list[str]) -> str:
@@ -114,7 +115,7 @@ def _account(signature: Document, sites: list[Site]) -> str:
         place = f", {listed([_place(site) for site in sites], 'or')}"
     else:
         place = ", as the process exits" * (as_list(signature.get("step")) == [EXIT_STEP])
-    return signature_words(signature, place)
+    return signature_words(signature, place, sites[0].op if len(sites) == 1 else None)
 
 
 def _add_pending_calls(found: Observation, plan: ops.Plan, failure: Failure) -> None:

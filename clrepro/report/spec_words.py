@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from clrepro.opencl.constants import error_name
+from clrepro.plan import ops
 from clrepro.plan.returns import error_codes
 from clrepro.report.blocks import code
 from clrepro.report.phrases import listed, shortened
@@ -40,9 +41,17 @@ def requirement_words(requires: Mapping[str, Any]) -> str:
     return shortened(listed(needs), 600)
 
 
-def signature_words(signature: Document, place: str) -> str:
-    """Describes the failure that a signature matches. `place` is the words for its step."""
-    calls = _either(as_list(signature.get("call", [])))
+def signature_words(signature: Document, place: str, op: ops.Op | None) -> str:
+    """Describes the failure that a signature matches.
+
+    `place` is the words for its step, and `op` is the operation that fails, if only one can.
+    """
+    calls = _either(as_list(signature.get("call", op.function if isinstance(op, ops.Call) else [])))
+    wrong = f"{calls} gives wrong values" if "call" in signature else "the values are wrong"
+    if isinstance(op, ops.CheckText | ops.CheckNumber):
+        wrong = "the answer is wrong"
+    elif isinstance(op, ops.Called):
+        wrong = "the callback is not called like that"
     errors = _either([error_name(number) for number in error_codes(signature.get("error", []))])
     signals = _either(as_list(signature.get("signal", [])))
     symptoms = as_list(signature.get("symptom", []))
@@ -54,12 +63,12 @@ def signature_words(signature: Document, place: str) -> str:
         Symptom.CRASH: f"a crash{f' ({signals})' * bool(signals)}{in_call}",
         Symptom.ERROR: f"{calls or 'a call'} returns {errors or 'an error'}",
         Symptom.BUILD_FAILURE: f"the build fails{f' with {errors}' * bool(errors)}",
-        Symptom.WRONG_RESULT: f"{calls} gives wrong values" if calls else "the values are wrong",
+        Symptom.WRONG_RESULT: wrong,
         Symptom.WRONG_OUTPUT: "the kernels print the wrong text",
         Symptom.LEAK: "the process's memory keeps growing (a leak)",
         Symptom.SLOWDOWN: "it takes too long (a slowdown)",
     }
-    text = _either([words[symptom] for symptom in symptoms]) or f"a failure{in_call}"
+    text = ", or ".join(words[symptom] for symptom in symptoms) or f"a failure{in_call}"
     return "".join([text, place, *_signature_details(signature)])
 
 

@@ -94,15 +94,22 @@ def _numbers(numbers: list[float], element: ElementType) -> str:
     return ", ".join(f"{number:.{digits}g}" if digits else str(number) for number in numbers)
 
 
-def expectation(op: ops.Op) -> str:
-    """Returns what an operation expects, as words that follow `expect`, or nothing if it is no check."""
+def expectation(op: ops.Op, known_subject: str = "") -> str:
+    """Returns what an operation expects, as words that follow `expect`, or nothing if it is no check.
+
+    `known_subject` has just been named, and so is called "it".
+    """
+    subject = op.subject if isinstance(op, ops.CheckText | ops.CheckNumber) else ""
+    subject = "it" if subject == known_subject else subject
     match op:
         case ops.CheckText():
             text = code(shortened(spell(ops.Text(op.expected)), 200))
-            return f"{op.subject} to {'be' if op.whole else 'contain'} {text}"
+            return f"{subject} to {'be' if op.whole else 'contain'} {text}"
         case ops.CheckNumber():
             relation = {"equals": "be", "contains": "contain"}.get(op.relation, f"be {op.relation}")
-            return f"{op.subject} to {relation.replace('_', ' ')} {spell(op.expected)}"
+            is_name = isinstance(op.expected, ops.Variable)
+            expected = code(plain_name(spell(op.expected))) if is_name else spell(op.expected)
+            return f"{subject} to {relation.replace('_', ' ')} {expected}"
         case ops.Called():
             times = {0: "no call", 1: "one call"}.get(op.times, f"{op.times:,} calls")
             return f"{times} of callback {code(plain_name(op.name))}{_status_words(op)}"
@@ -142,11 +149,16 @@ def leak_expectation(step: ops.Step) -> str:
     return f"the process's memory to grow by at most {step.leak_limit:,.10g} bytes a round"
 
 
+def timed_part(step: ops.Step) -> str:
+    loop = step.ops[0]
+    return "a typical round" if isinstance(loop, ops.Loop) and loop.count > 1 else f"step {step.number}"
+
+
 def time_expectation(step: ops.Step) -> str:
     """Returns how long a step may take, as words that follow `expect`, or nothing."""
     if not (timing := step.timing) or timing.at_most is None:
         return ""
-    subject = "a typical round" if isinstance(step.ops[0], ops.Loop) else "the step"
+    subject = timed_part(step)
     if timing.of or timing.variant:
         other = code(timing.of) if timing.of else f"in variant {code(timing.variant or '')}"
         return f"{subject} to take at most {timing.at_most:g} times as long as {other}"

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from string import Formatter
 
 from clrepro.analysis.stream import Call
 from clrepro.data.values import File, Fill
 from clrepro.opencl.constants import error_name
 from clrepro.opencl.functions import LAUNCHES, Action, Role, function
+from clrepro.opencl.types import STRUCTS
 from clrepro.plan import ops
 from clrepro.plan.listing import spell
 from clrepro.report.blocks import code, unmarked
+from clrepro.report.call_phrases import PHRASES, filled
 from clrepro.report.phrases import counted, listed, shortened
 from clrepro.report.value_words import (
     describe_bytes,
@@ -20,70 +21,12 @@ from clrepro.report.value_words import (
     literal,
     plain_name,
     time_expectation,
+    timed_part,
 )
 
-# A field is a C parameter's name, `result`, or one that `Narrator._fields` adds. A part in brackets is left
-# out where its field is NULL or zero. Any other function is spelled out as a call.
-_PHRASES = {
-    "clCreateContext": "create a context for the device",
-    "clCreateContextFromType": "create a context from {device_type}",
-    "clCreateProgramWithSource": "create a program named {result}[ from {strings}]",
-    "clCreateProgramWithBinary": "create a program named {result} from the binary[ {binaries}]",
-    "clCreateProgramWithIL": "create a program named {result} from the SPIR-V[ {il}]",
-    "clBuildProgram": "build {program}[ with the options {options}]",
-    "clCompileProgram": "compile {program}[ with the options {options}]",
-    "clLinkProgram": "link {input_programs} into a program named {result}[, with the options {options}]",
-    "clCreateKernel": "create a kernel object for {kernel_name}[, named {own_name}]",
-    "clCreateCommandQueue": "create a queue[ named {queue_name}][ with {properties}]",
-    "clCreateCommandQueueWithProperties": "create a queue[ named {queue_name}][ with {properties}]",
-    "clCreateBuffer": "create a {size}-byte buffer named {result}[ with {unusual_flags}]"
-    "[, holding {host_ptr}]",
-    "clCreateSubBuffer": "create a sub-buffer of {buffer} named {result},"
-    " with origin and size {buffer_create_info}",
-    "clSVMAlloc": "allocate {size} bytes of SVM named {result}[, with {unusual_flags}]",
-    "clSetKernelArg": "set argument {arg_index} of {kernel} to {argument}",
-    "clSetKernelArgSVMPointer": "set argument {arg_index} of {kernel} to {argument}",
-    "clEnqueueNDRangeKernel": "launch {launch} with global size {global_work_size}"
-    "[, local size {local_work_size}][, offset {global_work_offset}]",
-    "clEnqueueTask": "launch {launch} as a task",
-    "clEnqueueReadBuffer": "read {size} bytes from {buffer}[ at byte {offset}]",
-    "clEnqueueWriteBuffer": "write {ptr} to {buffer}[ at byte {offset}]",
-    "clEnqueueReadImage": "read the image {image}",
-    "clEnqueueWriteImage": "write {ptr} to the image {image}",
-    "clEnqueueCopyBuffer": "copy {size} bytes from {src_buffer}[ at byte {src_offset}] to {dst_buffer}"
-    "[ at byte {dst_offset}]",
-    "clEnqueueFillBuffer": "fill {size} bytes of {buffer}[ from byte {offset}] with {pattern}",
-    "clEnqueueMapBuffer": "map {buffer} with {map_flags}",
-    "clEnqueueUnmapMemObject": "unmap {memobj}",
-    "clEnqueueSVMMap": "map the SVM {svm_ptr} with {flags}",
-    "clEnqueueSVMUnmap": "unmap the SVM {svm_ptr}",
-    "clEnqueueSVMMemcpy": "copy {src_ptr} to {dst_ptr} ({size} bytes of SVM)",
-    "clEnqueueSVMMemFill": "fill {size} bytes of the SVM {svm_ptr} with {pattern}",
-    "clEnqueueMarkerWithWaitList": "enqueue a marker",
-    "clEnqueueBarrierWithWaitList": "enqueue a barrier",
-    "clFinish": "call clFinish[ on {which_queue}]",
-    "clFlush": "call clFlush[ on {which_queue}]",
-    "clWaitForEvents": "wait for {event_list}",
-    "clCreateUserEvent": "create a user event named {result}",
-    "clSetUserEventStatus": "set the status of {event} to {execution_status}",
-    "clSetEventCallback": "register a callback named {user_data} for when {event} reaches"
-    " {command_exec_callback_type}",
-    "clSetMemObjectDestructorCallback": "register a destructor callback named {user_data} on {memobj}",
-    "clSetContextDestructorCallback": "register a destructor callback named {user_data} on the context",
-    "clHostMemAllocINTEL": "allocate {size} bytes of host USM named {result}[, with {properties}]",
-    "clDeviceMemAllocINTEL": "allocate {size} bytes of device USM named {result}[, with {properties}]",
-    "clSharedMemAllocINTEL": "allocate {size} bytes of shared USM named {result}[, with {properties}]",
-    "clMemFreeINTEL": "free {ptr} with clMemFreeINTEL",
-    "clMemBlockingFreeINTEL": "free {ptr} with clMemBlockingFreeINTEL",
-    "clSetKernelArgMemPointerINTEL": "set argument {arg_index} of {kernel} to {argument}",
-    "clEnqueueMemFillINTEL": "fill {size} bytes of the USM {dst_ptr} with {pattern}",
-    "clEnqueueMemcpyINTEL": "copy {src_ptr} to {dst_ptr} ({size} bytes of USM)",
-    "clCreateCommandBufferKHR": "create a command buffer named {result}[ for {which_queue}]"
-    "[, with {properties}]",
-    "clFinalizeCommandBufferKHR": "finalize {command_buffer}",
-    "clEnqueueCommandBufferKHR": "enqueue the command buffer {command_buffer}",
-}
-_ZERO_MATTERS = ("arg_index", "size", "execution_status", "command_exec_callback_type")
+_ZERO_MATTERS = ("arg_index", "size", "execution_status", "command_exec_callback_type", "value")
+_EXTENTS = ("global_work_size", "local_work_size", "region")
+_DEFAULT_QUEUE = "queue"
 
 
 class Narrator:
@@ -115,10 +58,8 @@ class Narrator:
     def _clauses(self, step: ops.Step) -> Iterator[str]:
         operations = list(ops.flatten(step.ops))
         calls = [op for op in operations if isinstance(op, ops.Call)]
-        if len(calls) > 1 and all(
-            call.function == "clFinish" and call.accept == ops.SUCCESS for call in calls
-        ):
-            yield f"call clFinish on {listed([self._value(call.args[0]) for call in calls[:64]])}"
+        if len(calls) > 1 and (verb := _shared_verb(calls)):
+            yield f"{verb} {listed([self._value(call.args[0]) for call in calls[:64]])}"
             return
         launches = any(call.function in LAUNCHES for call in calls)
         arguments: list[str] = []
@@ -135,8 +76,8 @@ class Narrator:
                 case ops.Call():
                     yield self._call(op, arguments, made)
                     made = op.result
-                case ops.Loop():
-                    yield f"repeat {counted(op.count, 'time')}" if op.count > 1 else "do this once"
+                case ops.Loop() if op.count > 1 or not step.timing:
+                    yield f"repeat {counted(op.count, 'time')}"
                 case ops.Threads():
                     threads = counted(len(op.bodies), "thread")
                     yield f"on each of {threads} at once" if op.are_copies else f"run {threads} at once"
@@ -147,8 +88,17 @@ class Narrator:
                 case ops.CopyRows():
                     way = "that into" if op.to_image else "out"
                     yield f"copy {way} the rows of pixels at {self._value(op.rows.start)}"
-                case _ if expected := expectation(op):
+                case ops.Check() if len(operations) == 1 and (expected := expectation(op)):
+                    yield f"expect {self._value(op.source)} to hold {expected}"
+                case _ if expected := expectation(op, self._query_of(calls)):
                     yield f"expect {expected}"
+
+    @staticmethod
+    def _query_of(calls: list[ops.Call]) -> str:
+        """Returns what the step's last call asks for, or nothing if it is no query."""
+        called = function(calls[-1].function) if calls else None
+        query = ops.arguments_of(calls[-1]).get(called.name_of(Role.QUERY)) if called else None
+        return "" if query is None else spell(query)
 
     def _is_implied(self, variable: str | None) -> bool:
         return self._kinds.get(variable or "") is ops.VariableKind.IMPLIED_KERNEL
@@ -158,21 +108,32 @@ class Narrator:
         called = function(call.function)
         if made and given.get("program") == ops.Variable(made):
             fields["program"] = "it"
-        if phrase := _PHRASES.get(call.function):
-            text = _filled(phrase, fields)
-            if called.enqueues:
-                text += _filled(f"[{',' * (call.function in LAUNCHES)} on {{which_queue}}]", fields)
-                text += _filled("[, after {event_wait_list}][, as event {event}]", fields)
+        if phrase := PHRASES.get(called.records or call.function):
+            text = filled(phrase, fields)
+            if called.records:
+                text = f"record a command in {fields['command_buffer']} to {text}"
+                text += filled("[, after {sync_point_wait_list}][, as sync point {sync_point}]", fields)
+            elif called.enqueues:
+                text += filled(f"[{',' * (call.function in LAUNCHES)} on {{which_queue}}]", fields)
+                text += filled("[, after {event_wait_list}][, as event {event}]", fields)
                 if Role.BLOCKING in called.by_role and not fields[called.name_of(Role.BLOCKING)]:
                     text += ", without blocking"
         elif called.action in (Action.RETAIN, Action.RELEASE) and len(call.args) == 1:
             text = f"{called.action} {self._value(call.args[0])}"
         elif called.action is Action.QUERY and (query := fields.get(called.name_of(Role.QUERY))):
-            subjects = (name for name in given if name not in called.parameter_names[-4:] and fields[name])
-            text = f"ask {call.function} for {query} of {' and '.join(map(fields.__getitem__, subjects))}"
+            asked = [called.name_of(role) for role in (Role.QUERY, Role.ANSWER, Role.ANSWER_SIZE)]
+            subject, *others = (name for name in given if name not in (*asked, "param_value_size"))
+            inputs = ", ".join(
+                f"{name} = {fields[name]}" for name in others if fields[name] and name != "device"
+            )
+            text = f"ask {call.function} for {query} of {fields[subject] or 'NULL'}"
+            text += f" ({inputs})" * bool(inputs)
+            if isinstance(given.get(asked[1]), ops.Out) and fields[asked[1]]:
+                text += f", as {fields[asked[1]]}"
         else:
+            fields |= {name: f"{{{fields[name]}}}" for name in given if isinstance(given[name], ops.Struct)}
             named = [f"{name} = {fields[name]}" for name in given if fields[name] and name != "errcode_ret"]
-            text = f"call {call.function}({', '.join(named)}){_filled('[ to make {result}]', fields)}"
+            text = f"call {call.function}({', '.join(named)}){filled('[ to make {result}]', fields)}"
         if call.accept != ops.SUCCESS:
             text += f", which should return {' or '.join(map(error_name, call.accept))}"
         return text
@@ -183,6 +144,9 @@ class Narrator:
             name: "" if _is_nothing(value) and name not in _ZERO_MATTERS else self._value(value)
             for name, value in given.items()
         }
+        for name, value in given.items():
+            if name in _EXTENTS and isinstance(value, ops.Array):
+                fields[name] = " x ".join(map(self._value, value.items))
         usual = ("", "CL_MEM_READ_WRITE", "CL_MEM_COPY_HOST_PTR")
         flags = [flag for flag in fields.get("flags", "").split(" | ") if flag not in usual]
         result = self._name(call.result) if call.result and self._kinds[call.result].is_named else ""
@@ -192,7 +156,7 @@ class Narrator:
         return fields | {
             "result": result,
             "own_name": "" if self._is_implied(call.result) else result,
-            "queue_name": result * self._several_queues,
+            "queue_name": result * (self._several_queues or call.result != _DEFAULT_QUEUE),
             "which_queue": (fields.get("command_queue") or fields.get("queues", "")) * self._several_queues,
             "launch": code(f"{kernel}({', '.join(arguments)})" if arguments else kernel),
             "argument": self._argument(call) if "arg_value" in given else "",
@@ -225,12 +189,13 @@ class Narrator:
             case ops.Variable():
                 kind, data = self._kinds[value.name], self._contents.get(value.name)
                 if data and kind is ops.VariableKind.PROGRAM_TEXT:
-                    return code(data.source.path) if isinstance(data.source, File) else "the spec's text"
+                    return code(data.source.path) if isinstance(data.source, File) else "source"
                 if kind is ops.VariableKind.MAPPING:
                     return "the mapped memory"
                 return describe_data(data) if data else "host memory"
             case ops.Array():
-                return (" x " if value.ctype == "size_t" else ", ").join(map(self._value, value.items[:64]))
+                items = ", ".join(map(self._value, value.items[:64]))
+                return f"({items})" if value.ctype == "size_t" and len(value.items) > 1 else items
             case ops.Bytes():
                 return code(text) if (text := literal(value)) else describe_bytes(value.content)
             case ops.Out():
@@ -238,15 +203,31 @@ class Narrator:
             case ops.Text():
                 return code(shortened(_text_of(value), 300)) if value.content else '""'
             case ops.Struct():
-                return f"{{{', '.join(map(self._value, value.fields))}}}"
+                members = zip(STRUCTS[value.ctype], value.fields, strict=True)
+                return ", ".join(
+                    self._value(member)
+                    if isinstance(member, ops.Constant)
+                    else f"{name.removeprefix('image_').replace('_', ' ')} {self._value(member)}"
+                    for name, member in members
+                    if not _is_nothing(member)
+                )
         return shortened(spell(value), 300)
+
+
+def _shared_verb(calls: list[ops.Call]) -> str:
+    """Returns the words for a step that finishes, flushes or releases several objects, or else nothing."""
+    actions = {function(call.function).action for call in calls}
+    if len(actions) > 1 or any(len(call.args) > 1 or call.accept != ops.SUCCESS for call in calls):
+        return ""
+    if actions <= {Action.FINISH, Action.FLUSH}:
+        return f"call {calls[0].function} on"
+    return str(actions.pop()) if actions <= {Action.RETAIN, Action.RELEASE} else ""
 
 
 def _measures(step: ops.Step) -> Iterator[str]:
     yield from (f"expect {limit}" for limit in (leak_expectation(step), time_expectation(step)) if limit)
     if step.timing and step.timing.at_most is None:
-        subject = "a typical round" if isinstance(step.ops[0], ops.Loop) else "the step"
-        yield f"time {subject} as {code(step.timing.key)}"
+        yield f"time {timed_part(step)} as {code(step.timing.key)}"
 
 
 def _text_of(value: ops.Value) -> str:
@@ -254,13 +235,6 @@ def _text_of(value: ops.Value) -> str:
 
 
 def _is_nothing(value: ops.Value) -> bool:
+    if isinstance(value, ops.Array) and value.ctype == "size_t" and len(value.items) > 1:
+        return all(item == 0 for item in value.items)
     return value is None or value == 0 or (isinstance(value, ops.Constant) and value.value == 0)
-
-
-def _filled(phrase: str, fields: dict[str, str]) -> str:
-    parts = []
-    for at, part in enumerate(re.split(r"[\[\]]", phrase)):
-        wanted = {name: fields.get(name, "") for _, name, _, _ in Formatter().parse(part) if name}
-        if at % 2 == 0 or all(wanted.values()):
-            parts.append(part.format_map({name: text or "NULL" for name, text in wanted.items()}))
-    return "".join(parts)

@@ -36,7 +36,7 @@ def test_the_steps_of_the_hang_are_given_in_words_and_the_stuck_one_is_marked():
     for line in (
         "- Create a context from CL_DEVICE_TYPE_GPU.",
         "- Create a program named `main` from the binary `gfx902-v2.co` and build it.",
-        "- Create a 4096-byte buffer named `step`, holding 1,024 uint values (0, 1, 2, ...).",
+        "- Create a buffer of 4096 bytes named `step`, holding 1,024 uint values (0, 1, 2, ...).",
         "1. Repeat 8 times:",
         "1.1. Launch `add(step, total)` with global size 1024, local size 64, on `q0`.",
         "Observed: clFinish does not return within 10 s (a hang), in step 2.",
