@@ -16,6 +16,7 @@ from clrepro.results.judge import judge, locate
 from clrepro.results.record import EXIT
 from clrepro.run import device_selection
 from clrepro.run.supervisor import NoDevices, WaitCallback
+from clrepro.run.working_folder import working_folder
 from clrepro.scratch import scratch_folder
 from clrepro.spec.files import Files
 from clrepro.spec.problems import Document
@@ -55,14 +56,14 @@ class DriverQueries:
 
     def ask(self, device: Device, document: Document, files: Files) -> dict[str, bytes]:
         """Runs a spec's body, and returns what each step with an id recorded."""
-        document = {"clrepro": FORMAT, "title": "A question", **document}
-        plan = check_document(document, files).plan_for(None, device.name)
+        spec = check_document({"clrepro": FORMAT, "title": "A question", **document}, files)
+        plan = spec.plan_for(None, device.name)
         if reason := device_selection.missing_abilities(plan, device):
             raise InputError(f"on {device}: {reason}")
         keys = [op.key for _, op in walk(plan.steps) if isinstance(op, Check)]
         with (
-            files.on_disk() as folder,
             scratch_folder() as scratch,
+            working_folder(spec, scratch) as folder,
             self.workers.fresh(self.env) as (worker, installed),
         ):
             same = device_selection.same_device(device, installed)

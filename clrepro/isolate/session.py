@@ -17,7 +17,7 @@ from clrepro.isolate.testbeds import CannotTell, Machine, Testbed
 from clrepro.isolate.whole import examine_whole
 from clrepro.outputs import filling
 from clrepro.plan.check import Spec
-from clrepro.results.result import Result
+from clrepro.results.result import Result, own_results
 from clrepro.scratch import scratch_folder
 
 
@@ -26,6 +26,7 @@ def isolate(spec: Spec, output: Path, request: Request, results: Sequence[Result
 
     If the spec is a prepared one and the request names no device, its `results` decide, and nothing runs.
     """
+    results = own_results(results)
     if results and request.driver is None and request.device is None and segments(spec.document):
         return cut_from_results(spec, results, output)
     isolation = Isolation()

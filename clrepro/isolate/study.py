@@ -27,6 +27,7 @@ from clrepro.plan.ops import Plan
 from clrepro.plan.programs import NoBinary
 from clrepro.results.record import Ending
 from clrepro.run.oclgrind import with_plain_queues
+from clrepro.run.working_folder import working_folder
 from clrepro.scratch import scratch_folder
 from clrepro.spec.collector import collector_paused
 from clrepro.spec.problems import Problems
@@ -52,7 +53,8 @@ class Study:
         self, spec: Spec, good: Sequence[Testbed], request: Request, isolation: Isolation, held: ExitStack
     ) -> None:
         self.spec, self.good, self.request, self.isolation = spec, list(good), request, isolation
-        scratch, folder = held.enter_context(scratch_folder()), held.enter_context(spec.files.on_disk())
+        scratch = held.enter_context(scratch_folder())
+        folder = held.enter_context(working_folder(spec, scratch))
         self.pool = Pool(spec.files, folder, held.enter_context((scratch / "pool").open("w+b")))
         self.programs = Programs(spec.document, self.pool)
         self.runner = TrialRunner(spec.document, self.pool, self.programs, scratch, held)

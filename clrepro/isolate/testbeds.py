@@ -19,6 +19,7 @@ from clrepro.run import device_selection, oclgrind
 from clrepro.run.options import Options
 from clrepro.run.runs import Runs
 from clrepro.run.supervisor import NoDevices
+from clrepro.run.working_folder import working_folder
 from clrepro.scratch import scratch_folder
 from clrepro.spec.problems import Document
 from clrepro.worker.launch import early_worker
@@ -85,7 +86,7 @@ class Testbed:
             with_variants=False,
             with_trivial_kernel=not has_worked,
         )
-        with spec.files.on_disk() as folder, scratch_folder() as scratch:
+        with scratch_folder() as scratch, working_folder(spec, scratch) as folder:
             return Runs(spec, options, self._workers, folder, scratch).on(self.device)[None]
 
 

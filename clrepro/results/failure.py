@@ -41,10 +41,3 @@ class Failure(JsonObject):
     stdout: str = ""
     stderr: str = ""
     explanation: str | None = None  # why a binary did not load
-
-    def thread_names_by_stack(self) -> dict[tuple[str, ...], list[str]]:
-        """Groups the threads, since a thread pool is many threads with one stack."""
-        names: dict[tuple[str, ...], list[str]] = {}
-        for thread in self.threads:
-            names.setdefault(thread.stack, []).append(thread.name)
-        return names
