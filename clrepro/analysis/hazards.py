@@ -14,6 +14,12 @@ class HazardKind(Enum):
     MAPPED = auto()  # a command uses memory while the host has it mapped
     UNMAPPED = auto()  # the host touches coarse-grained SVM that it has not mapped
     RELEASED = auto()  # an object is used after its last release
+    MAY_BE_RELEASED = auto()  # another thread may make the last release first
+    SHARED = auto()  # a thread changes a kernel or a program while another may use it
+    MAY_DEADLOCK = auto()  # another thread may enqueue a held command ahead of what the host waits for
+    IN_CALLBACK = auto()  # a callback makes a call that OpenCL forbids there
+    UNCALLED = auto()  # the host waits for a callback that nothing sets off
+    MAY_BE_CALLED = auto()  # the host expects that a callback has not run, though it is free to
 
 
 class Hazard(NamedTuple):

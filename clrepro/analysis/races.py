@@ -9,6 +9,7 @@ from clrepro.analysis.accesses import accesses_of, mapped_access
 from clrepro.analysis.hazards import Hazard, HazardKind
 from clrepro.analysis.ordering import Command, Ordering
 from clrepro.analysis.ranges import Ranges
+from clrepro.analysis.sharing import effect_of
 from clrepro.analysis.stream import Access, Call, Mapping, Memory, Operation
 from clrepro.opencl.functions import Action
 
@@ -17,12 +18,14 @@ _MOST_WRITERS = 16
 
 
 class _Touch:
-    """One command's access. Those of readers are chained, so that ranges can share them without copying."""
+    """One operation's access. Those of readers are chained, so that ranges can share them without copying."""
 
-    __slots__ = ("access", "command", "previous")
+    __slots__ = ("access", "command", "operation", "previous")
 
-    def __init__(self, command: Command, access: Access, previous: _Touch | None = None) -> None:
-        self.command, self.access, self.previous = command, access, previous
+    def __init__(
+        self, operation: Operation, command: Command | None, access: Access, previous: _Touch | None = None
+    ) -> None:
+        self.operation, self.command, self.access, self.previous = operation, command, access, previous
 
 
 class _Usage(NamedTuple):
@@ -55,16 +58,15 @@ class RaceDetector:
                 self._check_mappings(operation, command, access)
         if self._is_serial:
             return
-        # Whatever comes after a blocking write sees its data, whether or not the command is over.
-        is_settled = command is None or (command.call.action is Action.WRITE and command.call.blocks)
+        may_be_met = self._ordering.is_concurrent or not _is_settled(command)
         for access in _conflicting_accesses(operation):
             if access.root not in self._usages:
                 self._usages[access.root] = Ranges(_Usage())
             ranges = self._usages[access.root]
             for start, end, usage in ranges.runs(access.start, access.end):
                 remaining = self._check_usage(operation, command, access, usage)
-                if command and not is_settled:
-                    ranges.set(start, end, _with_touch(remaining, command, access))
+                if may_be_met:
+                    ranges.set(start, end, _with_touch(remaining, operation, command, access))
                 elif command:
                     ranges.set(start, end, remaining)
 
@@ -72,25 +74,30 @@ class RaceDetector:
         self, operation: Operation, command: Command | None, access: Access, usage: _Usage
     ) -> _Usage:
         """Reports the conflicts with earlier commands, and returns those that later ones can still meet."""
-        writers = []
+        writers, ordering = [], self._ordering
         for writer in usage.writers:
-            is_ordered = writer.command is command or self._ordering.precedes(writer.command, command)
-            if not is_ordered and access.overlaps(writer.access):
+            is_ordered = self._is_ordered(writer, operation, command)
+            if not is_ordered and access.overlaps(writer.access) and not _commute(writer.command, command):
                 operation.is_racy = True
-                writer.command.call.is_racy |= access.writes
-                self._report(HazardKind.RACE, operation, writer.command.call, access)
+                writer.operation.is_racy |= access.writes
+                self._report(HazardKind.RACE, operation, writer.operation, access)
             # What races with a writer that this write follows and covers, races with this write too.
             is_superseded = is_ordered and access.writes and not access.box
-            if not is_superseded and writer.command not in self._ordering.host.completed:
+            if not is_superseded and (ordering.is_concurrent or writer.command not in ordering.host.completed):
                 writers.append(writer)
         if not access.writes:
             return _Usage(tuple(writers), usage.last_reader)
         for reader in usage.readers():
-            is_ordered = reader.command is command or self._ordering.precedes(reader.command, command)
-            if not is_ordered and access.overlaps(reader.access):
-                reader.command.call.is_racy = True
-                self._report(HazardKind.RACE, operation, reader.command.call, access)
+            if not self._is_ordered(reader, operation, command) and access.overlaps(reader.access):
+                reader.operation.is_racy = True
+                self._report(HazardKind.RACE, operation, reader.operation, access)
         return _Usage(tuple(writers[-_MOST_WRITERS:]))
+
+    def _is_ordered(self, touch: _Touch, operation: Operation, command: Command | None) -> bool:
+        ordering = self._ordering
+        if touch.operation is operation or (touch.command and ordering.precedes(touch.command, command)):
+            return True
+        return _is_settled(touch.command) and ordering.is_done(touch.operation, command)
 
     def _note_mapping(self, call: Call) -> None:
         mapping = call.unmapped or call.result
@@ -125,7 +132,7 @@ class RaceDetector:
             operation.is_racy = True
             self._report(HazardKind.UNMAPPED, operation, None, access)
 
-    def _report(self, kind: HazardKind, operation: Operation, cause: Call | None, access: Access) -> None:
+    def _report(self, kind: HazardKind, operation: Operation, cause: Operation | None, access: Access) -> None:
         self._hazards.append(Hazard(kind, operation, cause, access.root))
 
 
@@ -137,15 +144,23 @@ def _conflicting_accesses(operation: Operation) -> Sequence[Access]:
     return accesses_of(operation)
 
 
-def _with_touch(usage: _Usage, command: Command, access: Access) -> _Usage:
+def _is_settled(command: Command | None) -> bool:
+    """Returns whether all that its thread does later sees the access, as it sees a blocking write's data."""
+    return command is None or (command.call.action is Action.WRITE and command.call.blocks)
+
+
+def _commute(one: Command | None, other: Command | None) -> bool:
+    """Returns whether two threads do the same on one in-order queue, so that their order does not matter."""
+    if not (one and other and one.queue and not one.queue.is_out_of_order):
+        return False
+    return one.call.queue is other.call.queue and effect_of(one.call) == effect_of(other.call)
+
+
+def _with_touch(usage: _Usage, operation: Operation, command: Command | None, access: Access) -> _Usage:
     if access.writes:
-        return _Usage((*usage.writers, _Touch(command, access)))
+        return _Usage((*usage.writers, _Touch(operation, command, access)))
     previous = usage.last_reader
-    if (
-        previous
-        and previous.command.queue is command.queue
-        and command.follows_whole_queue
-        and not access.box
-    ):
+    follows_queue = command.queue if command and command.follows_whole_queue and not access.box else None
+    if previous and previous.command and previous.command.queue is follows_queue:
         previous = previous.previous  # this reader stands for that one
-    return _Usage(usage.writers, _Touch(command, access, previous))
+    return _Usage(usage.writers, _Touch(operation, command, access, previous))

@@ -195,7 +195,7 @@ def _value_findings(
             Finding(FindingKind.RACE, site.step.where, "", frozenset({"wrong-output"})),
         )
         assert isinstance(operation, Call)
-        if ordering.commands[operation] in ordering.host.pending:
+        if ordering.commands[operation] in ordering.pending:
             yield template._replace(
                 message="nothing waits for this launch, so its output may never be printed"
             )

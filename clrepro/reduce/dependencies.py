@@ -215,7 +215,7 @@ class _DependencyFinder:
         if step == self.spec.failing_step:
             awaited = {self._tags[command.call] for command in self.simulation.completed if command.queue}
             self.flow.awaited |= awaited
-            self.flow.running |= awaited | {self._tags[command.call] for command in ordering.host.pending}
+            self.flow.running |= awaited | {self._tags[command.call] for command in ordering.pending}
 
     def _owner(self, op: ops.Call, call: Call, step: Tag) -> Tag:
         """Returns whose doing the call is. A declared object's making is its own, at whichever step."""
@@ -297,7 +297,7 @@ class _DependencyFinder:
         ordering = self._ordering
         if query.get(Role.QUERY) in COUNT_QUERIES:
             self.flow.needs[tag] |= self._provenance(subject).users
-            return subject.references, len(ordering.host.pending)
+            return subject.references, len(ordering.pending)
         if command := ordering.events.get(subject):
             behind = (*command.failures, *filter(None, [ordering.holding_event([command])]))
             return command in ordering.host.completed, frozenset(self._tags[event.call] for event in behind)

@@ -33,7 +33,7 @@ class Arrivals:
                 self._follow(call)
         for read in self._receiving:
             read.data = None
-        self._busy_queues = dict.fromkeys(command.call.queue for command in self._ordering.host.pending)
+        self._busy_queues = dict.fromkeys(command.call.queue for command in self._ordering.pending)
         self._timeline.close()
 
     @property
