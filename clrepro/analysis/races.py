@@ -83,7 +83,9 @@ class RaceDetector:
                 self._report(HazardKind.RACE, operation, writer.operation, access)
             # What races with a writer that this write follows and covers, races with this write too.
             is_superseded = is_ordered and access.writes and not access.box
-            if not is_superseded and (ordering.is_concurrent or writer.command not in ordering.host.completed):
+            if not is_superseded and (
+                ordering.is_concurrent or writer.command not in ordering.host.completed
+            ):
                 writers.append(writer)
         if not access.writes:
             return _Usage(tuple(writers), usage.last_reader)
@@ -132,7 +134,9 @@ class RaceDetector:
             operation.is_racy = True
             self._report(HazardKind.UNMAPPED, operation, None, access)
 
-    def _report(self, kind: HazardKind, operation: Operation, cause: Operation | None, access: Access) -> None:
+    def _report(
+        self, kind: HazardKind, operation: Operation, cause: Operation | None, access: Access
+    ) -> None:
         self._hazards.append(Hazard(kind, operation, cause, access.root))
 
 

@@ -15,7 +15,7 @@ from clrepro.analysis.stream import Call, CLObject, Kernel, Operation
 from clrepro.analysis.threads import HostThread, Moment
 from clrepro.opencl.functions import Action, Role
 
-_CHANGING = (Action.SET_ARGUMENT, Action.SET_EXEC_INFO, Action.BUILD, Action.CONFIGURE)
+_CHANGING = (Action.SET_ARGUMENT, Action.SET_EXEC_INFO, Action.BUILD, Action.CONFIGURE, Action.RECORD, Action.FINALIZE)
 _Change = tuple[CLObject, int, Call]  # of a reference count
 
 
@@ -57,10 +57,13 @@ class SharedObjects:
         """Notes the operation that the current thread has just begun."""
         for shared in used:
             self._uses[shared].append(operation)
-            if isinstance(operation, Call) and not operation.code:
+            if shared.origin and not self._ordering.is_done(shared.origin):
+                self._hazards.append(Hazard(HazardKind.SHARED, operation, shared.origin, shared))
+            elif isinstance(operation, Call) and not operation.code:
                 self._check_change(operation, shared)
-        for command in self._ordering.awaited if isinstance(operation, Call) else ():
-            assert isinstance(operation, Call)
+        if not isinstance(operation, Call):
+            return
+        for command in self._ordering.awaited:
             if command.queue and (operation.action is Action.FINISH or not command.queue.is_out_of_order):
                 self._waits[command.queue.handle][self._ordering.host].append((operation, command))
 
@@ -78,7 +81,10 @@ class SharedObjects:
         is_change = changed_object(call) is shared
         if not (is_change or call.function.enqueues or call.action is Action.CREATE):
             return
-        rivals = [self._last_change.get(shared), *(self._dependents.pop(shared, {}).values() if is_change else ())]
+        rivals = [
+            self._last_change.get(shared),
+            *(self._dependents.pop(shared, {}).values() if is_change else ()),
+        ]
         if rival := next((rival for rival in rivals if rival and not self._ordering.is_done(rival)), None):
             self._hazards.append(Hazard(HazardKind.SHARED, call, rival, shared))
         if is_change:
@@ -126,7 +132,9 @@ class SharedObjects:
         """Yields each thread's last wait before the signal, if the enqueuing may come before its command."""
         moments = self._ordering.moments
         for waits in self._waits[queue].values():
-            before = bisect_right(waits, False, key=lambda wait: not moments[wait[0]].is_known_to(signal.clock))
+            before = bisect_right(
+                waits, False, key=lambda wait: not moments[wait[0]].is_known_to(signal.clock)
+            )
             wait, awaited = waits[before - 1]
             own = moments.get(awaited.call)
             if before and own and not (own.is_known_to(enqueuing.clock) or enqueuing.is_known_to(own.clock)):

@@ -21,6 +21,7 @@ from clrepro.spec.files import Files
 from clrepro.spec.problems import SpecPath, describe_value
 
 _HANG, _WRONG_RESULT = frozenset({"hang"}), frozenset({"wrong-result"})
+_NO_CALL = _HANG | _WRONG_RESULT
 _ORDERING_HAZARDS = (HazardKind.RACE, HazardKind.MAPPED, HazardKind.UNMAPPED)
 _FREEING = (Action.RELEASE, Action.FREE)
 
@@ -28,7 +29,7 @@ _FREEING = (Action.RELEASE, Action.FREE)
 def call_findings(plan: ops.Plan, files: Files, checks_stdout: bool) -> list[Finding]:
     """Simulates the plan, and returns what a correct driver could fail it for."""
     simulation, findings = Simulation(plan, files), list[Finding]()
-    early_query: Call | None = None
+    early_query: Call | None = None  # a thread goes on to the check of an answer before another runs
     for site, operation in simulation.operations():
         if isinstance(operation, Call):
             early_query = operation if _asks_about_running_command(simulation, operation) else None
@@ -45,6 +46,8 @@ def call_findings(plan: ops.Plan, files: Files, checks_stdout: bool) -> list[Fin
 
 def unawaited_reads(plan: ops.Plan) -> list[ops.Step]:
     """Returns the steps whose read does not block, and is checked though nothing could have ended it."""
+    if plan.is_concurrent:  # there it is a finding, since who waits for what is less plain
+        return []
     simulation = Simulation(plan, None).run()
     ordering, command = simulation.timeline.ordering, None
     reads: dict[int, tuple[ops.Step, Command | None]] = {}  # of each check's last round
@@ -84,11 +87,58 @@ def _onwards(site: Site, kind: FindingKind, message: str, symptoms: frozenset[st
     return Finding(kind, site.step.where, message, symptoms, site.earliest_after)
 
 
+def _between(
+    simulation: Simulation, hazard: Hazard, kind: FindingKind, message: str, symptoms: frozenset[str]
+) -> Finding:
+    """Returns a finding about two operations. Where they run at the same time, either can fail."""
+    site, other = simulation.sites[hazard.operation], simulation.sites[hazard.cause or hazard.operation]
+    first = min(site.earliest_after, other.earliest_after if simulation.plan.is_concurrent else math.inf)
+    return Finding(kind, site.step.where, message, symptoms, first)
+
+
 def _hazard_findings(simulation: Simulation, hazard: Hazard) -> Iterator[Finding]:
     site, subject = simulation.sites[hazard.operation], hazard.subject
     name = describe_value(subject.name if subject else "")
     cause = _step_of(simulation, hazard.cause)
+    is_called = isinstance(site.op, ops.Called)  # which fails with a wrong result once its time is up
     match hazard.kind:
+        case HazardKind.DEADLOCK if is_called:
+            message = f"the callback cannot run before the user event {name} is signalled, and nothing has"
+            yield _onwards(site, FindingKind.DEADLOCK, f"{message} by then", _NO_CALL)
+        case HazardKind.UNCALLED if subject:
+            message = (
+                f"the callback cannot run while {name}, or an object that was made from it, is not released"
+            )
+            yield _at(site, FindingKind.DEADLOCK, message, _NO_CALL)
+        case HazardKind.UNCALLED:
+            message = "this waits for more calls than a correct driver makes"
+            yield _at(site, FindingKind.DEADLOCK, message, _NO_CALL)._replace(is_quiet=True)
+        case HazardKind.MAY_BE_CALLED:
+            message = "nothing holds the callback back, so a correct driver may have called it more often"
+            yield _at(site, FindingKind.RACE, message, _WRONG_RESULT)
+        case HazardKind.IN_CALLBACK:
+            assert isinstance(hazard.operation, Call)
+            what = "a blocking " * bool(hazard.operation.get(Role.BLOCKING)) + hazard.operation.name
+            message = f"OpenCL leaves {what} inside a callback undefined, so a correct driver may hang in it"
+            yield _onwards(site, FindingKind.CALLBACK, message, ANY_SYMPTOM)
+        case HazardKind.SHARED if subject and hazard.cause is subject.origin:
+            message = f"{cause} may not have made {name} yet; wait for it with 'called'"
+            yield _between(simulation, hazard, FindingKind.RACE, message, ANY_SYMPTOM)
+        case HazardKind.SHARED:
+            message = (
+                f"this and {cause} may use {name} at the same time while one of them changes it, which "
+                "OpenCL leaves undefined; give each thread an object of its own"
+            )
+            yield _between(simulation, hazard, FindingKind.RACE, message, ANY_SYMPTOM)
+        case HazardKind.MAY_BE_RELEASED:
+            message = f"{cause} may have released {name} before this, since nothing orders the two"
+            yield _between(simulation, hazard, FindingKind.RELEASED, message, ANY_SYMPTOM)
+        case HazardKind.MAY_DEADLOCK:
+            message = (
+                f"the command of {cause} may get into the queue first, and then this waits for the user "
+                f"event {name}, which is only signalled afterwards"
+            )
+            yield _between(simulation, hazard, FindingKind.DEADLOCK, message, _HANG)
         case HazardKind.DEADLOCK:
             waiter = "the closing clFinish" if site.step.where == ("end",) else "this"
             where = simulation.sites[hazard.cause].step.where if hazard.cause and waiter != "this" else None
@@ -105,11 +155,13 @@ def _hazard_findings(simulation: Simulation, hazard: Hazard) -> Iterator[Finding
                 FindingKind.DEADLOCK, site.step.where, message, _HANG | {"crash"}, math.inf, is_quiet=True
             )
         case HazardKind.UNFLUSHED:
+            way = "a callback" if is_called else "another queue"
             message = (
-                f"this waits, through another queue, for {cause}, "
+                f"this waits, through {way}, for {cause}, "
                 f"which need never start because nothing flushes {name}; add a 'flush'"
             )
-            yield _at(site, FindingKind.UNFLUSHED, message, _HANG)._replace(is_quiet=True)
+            symptoms = _NO_CALL if is_called else _HANG
+            yield _at(site, FindingKind.UNFLUSHED, message, symptoms)._replace(is_quiet=not is_called)
         case HazardKind.RELEASED if subject:
             message = f"{name} has been released before this"
             if isinstance(subject, Mapping):
@@ -118,7 +170,7 @@ def _hazard_findings(simulation: Simulation, hazard: Hazard) -> Iterator[Finding
             yield scope(site, FindingKind.RELEASED, message, ANY_SYMPTOM)
         case HazardKind.RACE if isinstance(hazard.operation, Call) and hazard.operation.action in _FREEING:
             message = f"this frees {name} while {cause} may still use it"
-            yield _onwards(site, FindingKind.RELEASED, message, ANY_SYMPTOM)
+            yield _between(simulation, hazard, FindingKind.RELEASED, message, ANY_SYMPTOM)
 
 
 class _Races:
@@ -169,6 +221,12 @@ class _Races:
             return f"{one} uses memory that {other} has left mapped; unmap it first"
         if hazard.kind is HazardKind.UNMAPPED:
             return f"{one} touches coarse-grained SVM that is not mapped; map it first"
+        parties = [simulation.sites[party] for party in (hazard.operation, hazard.cause) if party]
+        if any(site.fork is not None for site in parties) and (
+            isinstance(hazard.operation, Call) or not isinstance(hazard.cause, Call)
+        ):
+            cure = "wait for the first with 'finish' or 'called' before the second begins"
+            return f"{other} and {one} use the same memory in no fixed order; {cure}"
         if not isinstance(hazard.operation, Call):
             return f"the command of {other} may still be running; wait for it first"
         return (
@@ -195,7 +253,7 @@ def _value_findings(
             Finding(FindingKind.RACE, site.step.where, "", frozenset({"wrong-output"})),
         )
         assert isinstance(operation, Call)
-        if ordering.commands[operation] in ordering.pending:
+        if ordering.is_pending(ordering.commands[operation]):
             yield template._replace(
                 message="nothing waits for this launch, so its output may never be printed"
             )

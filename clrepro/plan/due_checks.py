@@ -41,8 +41,8 @@ def due_checks(plan: ops.Plan) -> DueChecks:
     pairs: dict[tuple[int, int], None] = {}
     last_broken_link = -1
     for moment, (site, call) in enumerate(simulation.operations()):
-        if not (isinstance(call, Call) and isinstance(site.op, ops.Call)):
-            continue
+        if not (isinstance(call, Call) and isinstance(site.op, ops.Call)) or site.fork is not None:
+            continue  # what threads and callbacks read is checked at the end
         visits[site.position].append(moment)
         command = simulation.timeline.ordering.commands.get(call)
         if command and call.waits and site.op.accept != ops.SUCCESS and not site.op.stop:
@@ -95,8 +95,8 @@ def _ends_of_printing_launches(plan: ops.Plan, files: Files) -> Iterator[float]:
     ordering = simulation.timeline.ordering
     for call, command in ordering.commands.items():
         if may_print(call):
-            wait = ordering.host.completed.get(command)
-            if not isinstance(wait, Call):
+            wait = ordering.main.completed.get(command)
+            if not isinstance(wait, Call) or plan.is_concurrent:  # where positions say nothing about time
                 yield math.inf
                 continue
             site = simulation.sites[wait]

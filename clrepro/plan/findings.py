@@ -15,6 +15,7 @@ class FindingKind(StrEnum):
     RACE = "race"
     UNDEFINED = "undefined"
     RELEASED = "released"
+    CALLBACK = "callback"
     ARGUMENTS = "arguments"
     TYPES = "types"
     HEADER = "header"
