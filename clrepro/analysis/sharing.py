@@ -15,7 +15,14 @@ from clrepro.analysis.stream import Call, CLObject, Kernel, Operation
 from clrepro.analysis.threads import HostThread, Moment
 from clrepro.opencl.functions import Action, Role
 
-_CHANGING = (Action.SET_ARGUMENT, Action.SET_EXEC_INFO, Action.BUILD, Action.CONFIGURE, Action.RECORD, Action.FINALIZE)
+_CHANGING = (
+    Action.SET_ARGUMENT,
+    Action.SET_EXEC_INFO,
+    Action.BUILD,
+    Action.CONFIGURE,
+    Action.RECORD,
+    Action.FINALIZE,
+)
 _Change = tuple[CLObject, int, Call]  # of a reference count
 
 

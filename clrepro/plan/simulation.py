@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from clrepro.analysis.accesses import access_at, accesses_of, mapped_access
+from clrepro.analysis.callbacks import Callback, Callbacks, is_forbidden_in_callback
 from clrepro.analysis.command_buffers import Recording, Recordings
 from clrepro.analysis.creation import (
     describe_argument,
@@ -14,7 +15,6 @@ from clrepro.analysis.creation import (
     describe_object,
     indirect_arguments,
 )
-from clrepro.analysis.callbacks import Callback, Callbacks, is_forbidden_in_callback
 from clrepro.analysis.definedness import SURELY_UNDEFINED, Contents, Uncertainty
 from clrepro.analysis.hazards import Hazard, HazardKind
 from clrepro.analysis.lifetime import count_references, note_use
