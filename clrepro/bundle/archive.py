@@ -3,27 +3,21 @@
 import json
 import posixpath
 import shutil
-import stat
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from clrepro import limits
-from clrepro.bundle import names
+from clrepro.bundle import names, zips
 from clrepro.errors import InputError
 from clrepro.scratch import scratch_folder
 from clrepro.spec import identity
 from clrepro.spec.draft import SPEC_NAME, refuse_newer
-from clrepro.spec.files import is_file_manager_file, is_hidden
+from clrepro.spec.files import is_hidden
 from clrepro.spec.problems import Problems, TooManyProblems, describe_value
 from clrepro.spec.validation import validate_value
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError, OSError)
-_MOST_FAULTS = 20
-_ENCRYPTED = 0x1
 
 
 class Archive:
@@ -36,13 +30,12 @@ class Archive:
         self.path, self._tolerates_strays = path, tolerates_strays
         self.strays: list[str] = []
         try:
-            _refuse_huge_directory(path, stream)
-            self._zip = zipfile.ZipFile(stream)
+            self._zip = zips.open_zip(path, stream)
             self._members = self._listed()
             self.manifest = self._read_manifest()
             self._members = self._as_in_manifest()
             self._refuse(self._altered())
-        except _DAMAGE as error:
+        except zips.DAMAGE as error:
             raise InputError(f"{path} is damaged, cut short or no zip archive: {error}") from None
 
     @property
@@ -89,25 +82,12 @@ class Archive:
             yield folder
 
     def _refuse(self, faults: Iterable[str]) -> None:
-        if found := list(faults):
-            more = [f"and {len(found) - _MOST_FAULTS} more faults"] if len(found) > _MOST_FAULTS else []
-            raise InputError("\n".join(f"{self.path}: {fault}" for fault in found[:_MOST_FAULTS] + more))
+        zips.refuse(self.path, faults)
 
     def _listed(self) -> dict[str, zipfile.ZipInfo]:
         """Returns the zip's files by name, and refuses any that would be unsafe to extract."""
-        entries = self._zip.infolist()
-        if len(entries) > limits.ARCHIVE_MEMBERS:
-            self._refuse([f"its {len(entries)} members are past the limit of {limits.ARCHIVE_MEMBERS}"])
-        if sum(entry.file_size for entry in entries) > limits.UNPACKED_BYTES:
-            self._refuse([f"it would unpack past the limit of {limits.size_text(limits.UNPACKED_BYTES)}"])
-        named = [(_name_of(entry), entry) for entry in entries]
-        files = [
-            (name, entry)
-            for name, entry in named
-            if not name.endswith("/") and not _is_file_manager_file(name)
-        ]
-        odd = [f"{describe_value(name)} {fault}" for name, entry in files if (fault := _entry_fault(entry))]
-        self._refuse([*names.faults(name for name, _ in files), *odd])
+        files = zips.safe_files(self.path, self._zip, limits.UNPACKED_BYTES).items()
+        named = [(zips.name_of(entry), entry) for entry in self._zip.infolist()]
         # Zipping an unpacked folder again puts everything under that folder's name.
         manifests = [name for name, _ in files if posixpath.basename(name) == names.MANIFEST]
         if not manifests:
@@ -122,7 +102,7 @@ class Archive:
         lookalikes = [
             (name, entry)
             for name, entry in named
-            if name.startswith(root) and _is_file_manager_file(name) and not _entry_fault(entry)
+            if name.startswith(root) and zips.is_file_managers(name) and not zips.entry_fault(entry)
         ]
         return {name.removeprefix(root): entry for name, entry in (*files, *lookalikes)}
 
@@ -146,7 +126,7 @@ class Archive:
         }
         missing = {name: listed[name]["sha256"] for name in listed if name not in found}
         for name, entry in self._members.items():
-            if name not in found and not _is_file_manager_file(name):
+            if name not in found and not zips.is_file_managers(name):
                 digest = None if name.isascii() else self._digest(entry)
                 original_name = (
                     next((key for key in missing if missing[key] == digest and not key.isascii()), None)
@@ -183,13 +163,15 @@ class Archive:
 
 def is_packed(path: Path) -> bool:
     """Returns whether a file is a zip that clrepro packed, even if someone has edited it since."""
-    with suppress(InputError, RuntimeError, *_DAMAGE), path.open("rb") as stream:
-        _refuse_huge_directory(path, stream)
-        with zipfile.ZipFile(stream) as packed:
-            named = {_name_of(entry): entry for entry in packed.infolist()}
-            files = [name for name in named if not name.endswith("/") and not _is_file_manager_file(name)]
-            manifest = posixpath.join(posixpath.commonpath(files), names.MANIFEST)
-            return manifest in named and read_manifest_loosely(packed.open(named[manifest])) is not None
+    with (
+        suppress(InputError, RuntimeError, *zips.DAMAGE),
+        path.open("rb") as stream,
+        zips.open_zip(path, stream) as packed,
+    ):
+        named = {zips.name_of(entry): entry for entry in packed.infolist()}
+        files = [name for name in named if not name.endswith("/") and not zips.is_file_managers(name)]
+        manifest = posixpath.join(posixpath.commonpath(files), names.MANIFEST)
+        return manifest in named and read_manifest_loosely(packed.open(named[manifest])) is not None
     return False
 
 
@@ -207,30 +189,3 @@ def parse_json(content: bytes, name: str) -> Any:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid JSON: {error}") from None
-
-
-def _refuse_huge_directory(path: Path, stream: IO[bytes]) -> None:
-    """Refuses too many members early, since zipfile reads the whole directory before it can be counted."""
-    end = zipfile._EndRecData(stream)  # type: ignore[attr-defined]
-    if end and (end[4] > limits.ARCHIVE_MEMBERS or end[5] > limits.JSON_BYTES):
-        raise InputError(f"{path}: its directory is past the limit of {limits.ARCHIVE_MEMBERS} members")
-
-
-def _name_of(entry: zipfile.ZipInfo) -> str:
-    return entry.orig_filename.replace("\\", "/").removeprefix("./") or "/"
-
-
-def _is_file_manager_file(name: str) -> bool:
-    parts = name.split("/")
-    return ".." not in parts and bool(parts[0]) and is_file_manager_file(name)
-
-
-def _entry_fault(entry: zipfile.ZipInfo) -> str | None:
-    """Says why a member is no plain file that can be read, or returns None if it is one."""
-    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
-        return "is a link or a device, not a file"
-    if entry.flag_bits & _ENCRYPTED:
-        return "is encrypted"
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        return "is compressed in another way than plain zip's; zip it again with deflate"
-    return None

@@ -35,6 +35,10 @@ def clinfo_texts(paths: Sequence[Path]) -> dict[str, Member]:
     members = {}
     for path in paths:
         text = read_clinfo_file(path).encode()
-        name = f"{names.EVIDENCE}clinfo-{hashlib.sha256(text).hexdigest()[:8]}.txt"
-        members[name] = replace(Member.of(text), origin=path)
+        members[clinfo_name(text)] = replace(Member.of(text), origin=path)
     return members
+
+
+def clinfo_name(text: bytes) -> str:
+    """Returns the name of the member for a customer's clinfo text."""
+    return f"{names.EVIDENCE}clinfo-{hashlib.sha256(text).hexdigest()[:8]}.txt"

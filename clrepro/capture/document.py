@@ -62,7 +62,9 @@ def convert(
         keep_one_platform(histories, ending, caveats)
         calls, main, observed = _all_calls(histories, ending, caveats)
         context, device = _busiest_device(main, journals)
-        builder = SpecBuilder(calls, device, context, Payloads(folder), caveats, origin)
+        builder = SpecBuilder(
+            calls, device, context, Payloads(folder, origin.most_spec_bytes), caveats, origin
+        )
         write_steps(builder, calls)
         steps = fold(builder.steps, builder.names, builder.has_leaks)
         gc.freeze()  # or else the collector's first run would visit them all, and take as long as a pass

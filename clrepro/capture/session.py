@@ -1,6 +1,8 @@
 """One capture from start to end: run the application, write the spec, and verify it."""
 
+import json
 import shutil
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +13,13 @@ from clrepro.capture.recording.application import Ending, run
 from clrepro.capture.recording.caches import binaries_warning
 from clrepro.capture.recording.injection import inject_layer, only_driver
 from clrepro.capture.recording.journal import headers_in
+from clrepro.capture.recording.recorded import Recording, Stop, read_recording
 from clrepro.capture.verification import Probe, describe_survival, has_survived, replay_on
 from clrepro.capture.writing.expectations import AssessedRead, with_checks
 from clrepro.capture.writing.payloads import Payloads
 from clrepro.errors import InputError
+from clrepro.machine.clinfo import own_clinfo
+from clrepro.outputs import filling
 from clrepro.plan.check import check
 from clrepro.results.result import DriverOrigin
 from clrepro.results.verdict import Verdict
@@ -24,8 +29,23 @@ from clrepro.scratch import scratch_folder
 from clrepro.spec.draft import SPEC_NAME, draft_at
 from clrepro.spec.problems import Document
 from clrepro.spec.writer import write_spec
+from clrepro.terminal import one_line
+from clrepro.version import __version__
 
 Say = Callable[[str], None]
+# What a recording says beside the calls. No header is copied to a name with these endings.
+CLINFO_FILE, MACHINE_FILE, STACKS_FILE = "recorded-clinfo.txt", "recorded-machine.json", "recorded-stacks.txt"
+# A stranger's journal can hold calls that no application can make, and that the analysis does not expect.
+_NONSENSE = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 
 
 def record(
@@ -61,6 +81,61 @@ def record(
             say(binaries_warning([program, *command[1:]], cold))
         shutil.copytree(draft, folder, dirs_exist_ok=True, copy_function=shutil.move)
     return captured
+
+
+def convert_recording(
+    path: Path, folder: Path, say: Say = lambda _: None
+) -> tuple[Captured, Document, Recording]:
+    """Writes the spec of the recorder's file into `folder`, or nothing. It runs no code of it."""
+    with scratch_folder() as scratch, filling(folder) as draft:
+        recording = read_recording(path, scratch)
+        try:
+            captured = _convert_journals(recording, draft)
+            document = write(captured, draft)
+        except InputError as error:
+            raise InputError(f"{path}: {error}{_if_newer(recording)}") from None
+        except _NONSENSE as error:
+            reason = f"its journal holds calls that make no sense ({type(error).__name__})"
+            raise InputError(f"{path}: {reason}{_if_newer(recording)}") from error
+        described = {MACHINE_FILE: json.dumps(recording.machine, indent=1) + "\n"}
+        described |= (
+            {CLINFO_FILE: own_clinfo(recording.machine)} if recording.machine.get("platforms") else {}
+        )
+        described |= {STACKS_FILE: recording.stacks + "\n"} if recording.stacks else {}
+        for name, text in described.items():
+            (draft / name).write_bytes(text.encode())
+    is_lost = recording.stop in (Stop.KILLED, Stop.LOST)
+    how = "was running when the recorder was cut short" if is_lost else _how_it_ended(recording.ending)
+    say(f"The application {how}.")
+    return captured, document, recording
+
+
+def _convert_journals(recording: Recording, folder: Path) -> Captured:
+    if not recording.journals:
+        raise InputError("it holds no OpenCL call")
+    program = one_line(program_name(recording.command))
+    captured = convert(recording.journals, recording.ending, program, folder, recording.origin)
+    # That is a path on the other machine. Here it could name any library.
+    captured = replace(captured, device=replace(captured.device, library=""))
+    caveats = captured.caveats
+    caveats.add("recorded")
+    if recording.complaint:
+        caveats.add("complaint", recording.complaint.describe())
+    if recording.stop is Stop.LOST:
+        caveats.add("torn")
+    if recording.is_full:
+        caveats.add("cut")
+    for name in recording.changed_headers:
+        caveats.add("changed headers", name)
+    return captured
+
+
+def _if_newer(recording: Recording) -> str:
+    is_other = recording.version not in ("", __version__)
+    return (
+        f". Its recorder is from clrepro {one_line(recording.version)[:40]}, and this is {__version__}"
+        * is_other
+    )
 
 
 def write(captured: Captured, folder: Path) -> Document:

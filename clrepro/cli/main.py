@@ -17,7 +17,7 @@ from clrepro.version import FORMAT, __version__
 
 COMMANDS = (
     *("init", "check", "pack", "replay", "show", "unpack", "merge", "report", "devices", "diff"),
-    *("compile", "export", "capture", "isolate", "reduce", "diagnose", "import"),
+    *("compile", "export", "capture", "recorder", "isolate", "reduce", "diagnose", "import"),
 )
 BAD_INPUT, OWN_FAULT, ABORT_BISECT, INTERRUPTED = 2, 70, 128, 130
 

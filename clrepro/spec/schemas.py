@@ -25,7 +25,7 @@ def first_violation(value: Any, name: str) -> str | None:
     from jsonschema import Draft7Validator
     from referencing import Registry, Resource
 
-    machine = Resource.from_contents(schema("machine"))
-    registry: Registry[Any] = Registry().with_resource("machine.schema.json", machine)
+    parts = {f"{part}.schema.json": Resource.from_contents(schema(part)) for part in ("machine", "result")}
+    registry: Registry[Any] = Registry().with_resources(parts.items())
     error = next(Draft7Validator(schema(name), registry=registry).iter_errors(value), None)
     return None if error is None else f"at {error.json_path}: {error.message[-200:]}"

@@ -18,10 +18,10 @@ from clrepro.processes import job_members, running, signal_of
 from clrepro.run.call_clock import CallClock
 
 _TICK = 0.1
-_DEFAULT_HANG_SECONDS = 2.0  # seconds in one call that make a hang, where no --timeout says otherwise
+DEFAULT_HANG_SECONDS = 2.0  # seconds in one call that make a hang, where no --timeout says otherwise
 _COMPILER_SECONDS = 120.0  # beyond the timeout of a call; a cold build of a large program takes minutes
-_LAUNCH_TIME = 30.0  # seconds that a launcher's children get to reach OpenCL once it has gone
-_CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
+LAUNCH_SECONDS = 30.0  # seconds that a launcher's children get to reach OpenCL once it has gone
+CRASHES = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK", "SIGKILL", "SIGALRM")
 _TIMED_OUT = 124  # the status of timeout(1)
 
@@ -81,21 +81,19 @@ def run(
     hang_seconds = (
         hang_limit
         if hang_limit and not interrupted
-        else min(hang_limit or _DEFAULT_HANG_SECONDS, _DEFAULT_HANG_SECONDS)
+        else min(hang_limit or DEFAULT_HANG_SECONDS, DEFAULT_HANG_SECONDS)
     )
     if not ran_its_course:
         return Ending(process.pid, 0, None, at, stopped, hang_seconds, next(iter(interrupted), None))
-    status, name = process.returncode, _signal_name(process.returncode)
-    was_stopped = name in _STOPS or status == _TIMED_OUT
-    crash = name if name in _CRASHES else None
-    return Ending(
-        process.pid,
-        status,
-        crash,
-        at,
-        frozenset() if was_stopped else None,
-        min(hang_seconds, _DEFAULT_HANG_SECONDS),
-    )
+    status = process.returncode
+    return exited(process.pid, status, _signal_name(status), at, min(hang_seconds, DEFAULT_HANG_SECONDS))
+
+
+def exited(process: int, status: int, signal_name: str | None, at: float, hang_seconds: float) -> Ending:
+    """Returns the ending of an application that we did not stop. Something else may have."""
+    was_stopped = signal_name in _STOPS or status == _TIMED_OUT
+    crash = signal_name if signal_name in CRASHES else None
+    return Ending(process, status, crash, at, frozenset() if was_stopped else None, hang_seconds)
 
 
 def _is_still_running(process: "subprocess.Popen[bytes]", tree: "_ProcessTree", journals: Path) -> bool:
@@ -106,7 +104,7 @@ def _is_still_running(process: "subprocess.Popen[bytes]", tree: "_ProcessTree", 
         tree.watch()
         return True
     tree.orphaned = tree.orphaned or time.monotonic()
-    may_yet_begin = time.monotonic() < tree.orphaned + _LAUNCH_TIME
+    may_yet_begin = time.monotonic() < tree.orphaned + LAUNCH_SECONDS
     writers = {header.process for header in headers_in(journals).values()}
     if not any(member in writers or (may_yet_begin and not writers) for member in tree.members()):
         return False

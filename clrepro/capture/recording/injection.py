@@ -18,7 +18,7 @@ from clrepro.errors import InputError
 from clrepro.machine.tools import output_of
 from clrepro.native import Target, compile_cached
 
-_SOURCES = Path(__file__).with_name("layer")
+LAYER_SOURCES = Path(__file__).with_name("layer")
 _SONAME = "libOpenCL.so.1"
 _FIND_LOADER = f"import ctypes; ctypes.CDLL('{_SONAME}'); print(open('/proc/self/maps').read())"
 _FIND_WINDOWS_LOADER = (
@@ -37,22 +37,23 @@ class Injection:
 
 def build_layer(target: Target | None = None) -> Path:
     """Returns the compiled library, which is both a layer and a stand-in for the loader."""
-    generated = _generated("wrappers.c", wrappers_source())
+    generated = generated_file("wrappers.c", wrappers_source())
     # Stripped, as exported programs are: ziglang takes minutes to build its C library for each such choice.
-    name, flags = "OpenCL.dll", ["-std=gnu11", "-s", f"-I{_SOURCES}"]
-    if (target or sys.platform) == "linux":
-        versions = _generated("versions.map", version_script())
+    name, flags = "OpenCL.dll", ["-std=gnu11", "-s", f"-I{LAYER_SOURCES}"]
+    if (target or sys.platform).startswith("linux"):
+        versions = generated_file("versions.map", version_script())
         # Never unloaded, as a driver may hold its callback. Bound to its own functions, not a loader's.
         linking = f"-Wl,-soname,{_SONAME},-z,nodelete,-Bsymbolic"
         name, flags = _SONAME, [*flags, "-fvisibility=hidden", linking, f"-Wl,--version-script={versions}"]
         flags += ["-ldl", "-pthread"]
-    sources = [*sorted(_SOURCES.glob("*.c")), generated]
+    sources = [*sorted(LAYER_SOURCES.glob("*.c")), generated]
     return compile_cached(
-        sources, name, headers=[_SOURCES / "layer.h"], target=target, shared=True, flags=flags
+        sources, name, headers=[LAYER_SOURCES / "layer.h"], target=target, shared=True, flags=flags
     )
 
 
-def _generated(name: str, text: str) -> Path:
+def generated_file(name: str, text: str) -> Path:
+    """Returns a file in the user's cache with this name and text, in a folder of its own."""
     from platformdirs import user_cache_path
 
     digest = hashlib.sha256(text.encode()).hexdigest()[:32]

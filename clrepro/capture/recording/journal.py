@@ -1,10 +1,11 @@
 """Reads the journal that the layer writes for each process. layer/layer.h has its layout."""
 
+import math
 import mmap
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,6 +85,7 @@ class Origin(NamedTuple):
 
     build_folder: Callable[[str], BuildFolder] = DiskHeaders  # finds the headers of a build in that folder
     functions: Sequence[str] = ()  # the layer's names for its numbers; by default those of the table
+    most_spec_bytes: float = math.inf  # a small journal can name one large blob for many files
 
 
 HERE = Origin()
@@ -105,6 +107,29 @@ def read_header(path: Path) -> Header | None:
     _, end, process, began, trouble, slowest, exiting, *pairs = _HEADER.unpack(content)
     waiting = tuple((ms / 1000, event) for ms, event in zip(pairs[::2], pairs[1::2], strict=True) if ms)
     return Header(end, process, began / 1000, bool(trouble), slowest / 1000, exiting, waiting)
+
+
+def mend_torn_end(path: Path, header: Header) -> Header:
+    """Makes a journal that was cut at any place whole, and returns its new header. It changes the file.
+
+    Calls that returned after the cut are removed, and reads whose data came after it lose that data.
+    """
+    with path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as content:
+        limit, end, records = min(header.end, len(content)), _HEADER.size, list[int]()
+        while end + _HEAD.size <= limit and len(records) < _MOST_CALLS:
+            kind_number, _, words = _HEAD.unpack_from(content, end)
+            if not 0 < 8 * words <= limit - end:
+                break
+            if kind_number < _PADDING and 8 * words >= _REST.size:
+                records.append(end)
+            end += 8 * words
+        for position in records:
+            returned, _, _, payload, _ = _REST.unpack_from(content, position)
+            if returned > end:
+                struct.pack_into("<H", content, position, _PADDING)
+            elif payload >= end:
+                struct.pack_into("<16x", content, position + _REST.size - 16)
+    return replace(header, end=end)
 
 
 class Journal:

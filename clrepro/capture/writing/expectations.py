@@ -57,8 +57,21 @@ def read_uncertainties(document: Document) -> dict[str, Uncertainty]:
 def probe_document(document: Document) -> Document:
     """Returns the capture up to its failure, with an id on each read, and with filler where that matters."""
     steps = _rewritten(document["steps"], lambda step, name: [_unmarked(step) | {"id": name}], count(1))
+    probe = first_steps(document | {"steps": steps}, failing_step(steps))
+    uncertainties = read_uncertainties(document).values()
+    may_read_unwritten = any(Uncertainty.NONE < value < Uncertainty.UNORDERED for value in uncertainties)
+    return with_filler(probe) if may_read_unwritten else probe
+
+
+def failing_step(steps: list[Document]) -> int:
+    """Returns the position of the step in which the application failed, or else the number of steps."""
     failing = (at for at, step in enumerate(steps) if step.get("id") in ("hangs", "crashes", "fails"))
-    end = next(failing, len(steps))
+    return next(failing, len(steps))
+
+
+def first_steps(document: Document, end: int) -> Document:
+    """Returns a capture up to a step, without its failure and the objects that only later steps make."""
+    steps = document["steps"]
     unmade = {step["create"] for step in all_steps(steps[end:]) if "create" in step}
     unmade -= {step["create"] for step in all_steps(steps[:end]) if "create" in step}
     probe = {key: value for key, value in document.items() if key not in ("observed", "caveats")}
@@ -68,10 +81,11 @@ def probe_document(document: Document) -> Document:
         }
         if declared or section == "queues":
             probe[section] = declared or False
-    probe["steps"] = steps[:end]
-    uncertainties = read_uncertainties(document).values()
-    may_read_unwritten = any(Uncertainty.NONE < value < Uncertainty.UNORDERED for value in uncertainties)
-    return with_filler(probe) if may_read_unwritten else probe
+    ids = {step.get("id") for step in all_steps(steps[:end])}
+    patches = probe.pop("variants", {}).get(AS_CAPTURED, {}).get("steps", {})
+    if patches := {name: patch for name, patch in patches.items() if name in ids}:
+        probe["variants"] = {AS_CAPTURED: {"steps": patches}}
+    return probe | {"steps": steps[:end]}
 
 
 def with_checks(

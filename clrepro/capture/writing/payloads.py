@@ -1,6 +1,7 @@
 """Writes sources and data into the spec's folder, once for each content, or spells short data out."""
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Hashable
@@ -10,6 +11,8 @@ from typing import Any
 from clrepro.capture.analysis.objects import Blob
 from clrepro.data.spelling import spell_inline
 from clrepro.data.types import ElementType
+from clrepro.errors import InputError
+from clrepro.limits import size_text
 from clrepro.spec.problems import Document
 
 _MANY_FILES = 10_000  # from here on, small data stays in the steps: an archive takes only so many members
@@ -19,8 +22,8 @@ _WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")
 class Payloads:
     """The files of one capture."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, most_bytes: float = math.inf) -> None:
+        self.folder, self._most_bytes, self._written = folder, most_bytes, 0
         self._paths: dict[Hashable, str] = {}
         self._stems: Counter[str] = Counter()
         self._spelled: dict[Hashable, Any] = {}
@@ -38,6 +41,11 @@ class Payloads:
         return self._paths[key]
 
     def write(self, path: str, content: bytes) -> None:
+        self._written += len(content)
+        if self._written > self._most_bytes:
+            raise InputError(
+                f"the spec's files would be past the limit of {size_text(int(self._most_bytes))}"
+            )
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / path).write_bytes(content)
 
