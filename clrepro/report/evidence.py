@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from clrepro.data.compare import Mismatch
 from clrepro.report.blocks import Block, Drawing, Paragraph, Table, Verbatim
 from clrepro.report.phrases import shortened, ulp_distance
 from clrepro.results.failure import Failure
@@ -48,7 +49,10 @@ def _first_differences(failure: Failure) -> Iterator[Block]:
         for difference, distance in zip(differences, distances, strict=True)
     ]
     if len(rows) < failure.mismatch["differing"]:
-        yield Paragraph("The first wrong values:")
+        wrong = [stretch for stretch in stretches(failure.mismatch) if stretch["wrong"]]
+        is_part = wrong and wrong[-1]["last"] + 1 < failure.mismatch["total"]
+        extent = f" (none lies past index {wrong[-1]['last']})" if is_part else ""
+        yield Paragraph(f"The first wrong values{extent}:")
     yield Table(["Index", "Expected", "Actual", *["Distance in ulp"] * any(distances)], rows)
 
 
@@ -58,3 +62,14 @@ def excerpt(caption: str, text: str, folded: bool = False, language: str = "text
     if len(start) < len(text.rstrip()):
         caption += " (the start; the archive has the rest)"
     return Verbatim(caption, start, folded, language)
+
+
+def stretches(mismatch: Mismatch) -> list[dict[str, float]]:
+    """Returns the elements behind each cell of a mismatch's map, and the share of them that is wrong."""
+    cells, total = len(mismatch["map"]), int(mismatch["total"])
+    starts = [-(-cell * total // cells) for cell in range(cells + 1)] if cells else []
+    return [
+        {"first": first, "last": end - 1, "wrong": wrong, "share": min(wrong, size) / size}
+        for first, end, wrong in zip(starts, starts[1:], mismatch["map"], strict=False)
+        for size in [max(end - first, 1)]
+    ]

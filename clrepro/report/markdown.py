@@ -36,7 +36,7 @@ def _block(block: blocks.Block) -> str:
             lines = "  \n".join(map(_text, block.text.strip().splitlines()))
             return re.sub("(?m)^/", "&#47;", lines)  # GitLab obeys a line such as /close
         case blocks.Fields():
-            return "\n".join(f"- **{_text(name)}:** {_text(value)}" for name, value in block.values.items())
+            return "  \n".join(f"**{_text(name)}:** {_text(value)}" for name, value in block.values.items())
         case blocks.Bullets():
             return "\n".join(f"- {_text(item)}" for item in block.items)
         case blocks.Links():

@@ -20,10 +20,15 @@ _Key = tuple[Quantity, str]
 
 def amount(quantity: Quantity, value: float) -> str:
     """Returns seconds or bytes with three digits, in the unit that suits them."""
+    value = _bounded(value)
     size, unit = next(
         (unit for unit in _UNITS[quantity] if abs(value) >= 0.9995 * unit[0]), _UNITS[quantity][-1]
     )
     return f"{float(f'{value / size:.3g}'):g} {unit}" if abs(value) >= 0.05 * size else "0"
+
+
+def _bounded(value: float) -> float:
+    return max(-_LARGEST, min(value, _LARGEST))
 
 
 def _measured(outcome: Outcome) -> dict[_Key, Measurement]:
@@ -50,7 +55,7 @@ def measurement_columns(results: list[Result]) -> dict[str, list[str]]:
         columns[heading + place] = [amount(quantity, own.value) if own else "" for own in found]
         if reference := next((own.reference for own in found if own and own.reference), None):
             columns[shortened(f"Ratio{place} to {reference}", 100)] = [
-                f"{own.ratio:,.2f}" if own and own.ratio is not None else "" for own in found
+                f"{_bounded(own.ratio):,.2f}" if own and own.ratio is not None else "" for own in found
             ]
     return columns
 
