@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from clrepro.machine.device import ABILITIES, Device, version_of
+from clrepro.value_class import value_class
 
 Selector = Mapping[str, Any]
 
@@ -93,7 +93,7 @@ def describe(selector: Selector) -> str:
     return ", ".join(f"{key}={value}" for key, value in selector.items()) or "any"
 
 
-@dataclass(frozen=True)
+@value_class
 class Selection:
     accepted: list[Device]  # the one to use comes first
     passed_over: list[tuple[Device, str]]

@@ -4,7 +4,7 @@ import difflib
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,7 @@ from clrepro.results.failure import EXIT_STEP, Failure
 from clrepro.results.record import EXIT, MEASURED_ENDINGS, Ending, Record
 from clrepro.results.verdict import Symptom, Verdict
 from clrepro.spec.problems import Document, as_list
+from clrepro.value_class import value_class
 
 OUTPUT_CHARACTERS = 20_000  # of stdout, stderr or a diff that a result holds: half from each end
 DIFF_LINES = 200  # of each side that a diff compares
@@ -29,7 +30,7 @@ DIFF_CONTEXT = 3  # lines before the first difference
 _WORST_FIRST = (Verdict.REPRODUCED, Verdict.DIFFERENT, Verdict.SKIPPED, Verdict.PASSED)
 
 
-@dataclass(frozen=True)
+@value_class
 class Judgement:
     """The verdict on one attempt, with its failure or the reason why it was skipped."""
 

@@ -6,7 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from clrepro import limits, processes
@@ -25,6 +25,7 @@ from clrepro.run import stacks
 from clrepro.run.call_clock import CallClock, process_status
 from clrepro.run.gpu_resets import ResetWatch
 from clrepro.run.output import Output
+from clrepro.value_class import value_class
 from clrepro.worker import protocol
 from clrepro.worker.launch import WorkerProcess, worker_process
 
@@ -33,7 +34,7 @@ _LONG_WAIT = 2.0
 WaitCallback = Callable[[str | None], None]  # is given what a long wait is in, and None when it is over
 
 
-@dataclass(frozen=True)
+@value_class
 class DeviceSource:
     """Where a worker gets its devices."""
 

@@ -5,11 +5,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
 from clrepro.errors import InputError
+from clrepro.value_class import value_class
 
 _FILE_MANAGER_NAMES = ("__MACOSX", ".DS_Store", "Icon\r", "Thumbs.db", "desktop.ini", ".directory")
 
@@ -56,7 +56,7 @@ def is_file_manager_file(path: str) -> bool:
     )
 
 
-@dataclass(frozen=True)
+@value_class
 class Folder:
     root: Path
 
