@@ -83,7 +83,11 @@ def _representative(results: list[Result]) -> Result | None:
         candidates = [result for result in candidates if result.device == candidates[0].device]
     return max(
         candidates,
-        key=lambda result: (bool(result.failure and result.failure.stack), result.date),
+        key=lambda result: (
+            bool(result.failure and result.failure.stack),
+            -len(result.switches),
+            result.date,
+        ),
         default=None,
     )
 

@@ -47,7 +47,10 @@ def source_of(spec: Spec, program: Document) -> str:
 def sources(spec: Spec) -> tuple[list[Block], list[Block]]:
     """Returns the sources that are short enough to stand near the top, and the start of the others."""
     declared = spec.document.get("programs", {})
-    names = [name for name in declared if declared[name].keys() & {"code", "source"}]
+    first_users: dict[str, str] = {}  # the first program with each source, and one that runs it if any does
+    for name in sorted(declared, key=lambda name: "binary" in declared[name]):
+        first_users.setdefault(declared[name].get("source") or declared[name].get("code", ""), name)
+    names = [name for source, name in first_users.items() if source]
     texts = {name: source_of(spec, declared[name]).strip("\r\n") for name in names[:_MOST_SOURCES]}
     whole = "\n".join(texts.values())
     is_short = (
@@ -57,7 +60,7 @@ def sources(spec: Spec) -> tuple[list[Block], list[Block]]:
     for name, text in texts.items():
         file = code(declared[name]["source"]) if "source" in declared[name] else ""
         file += " (the run loads a binary instead)" * bool(file and "binary" in declared[name])
-        caption = ", ".join(filter(None, (f"Program {code(name)}" * (len(declared) > 1), file)))
+        caption = ", ".join(filter(None, (f"Program {code(name)}" * (len(names) > 1), file)))
         blocks += [excerpt(caption or "Source" * (not is_short), text, not is_short, "c")] * bool(text)
     if len(names) > len(texts):
         blocks.append(Paragraph(f"The archive holds {counted(len(names) - len(texts), 'further source')}."))

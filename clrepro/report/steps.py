@@ -1,30 +1,34 @@
 """The steps of a plan as a list and as a picture, with those marked at which it fails."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from clrepro.analysis.stream import Call
+from clrepro.analysis.source.facts import KernelParameter
+from clrepro.analysis.stream import Call, Kernel
 from clrepro.data.types import BYTE
 from clrepro.opencl.functions import BUILDS, Action, function
 from clrepro.plan import ops
+from clrepro.plan.check import Spec
+from clrepro.plan.programs import NoBinary
 from clrepro.plan.simulation import Simulation
 from clrepro.report.blocks import Block, Drawing, ListedStep, Steps
 from clrepro.report.outline import Entry, Site, outline
 from clrepro.report.phrases import counted
 from clrepro.report.queues import picture
 from clrepro.report.words import Narrator
-from clrepro.spec.files import Files
 
 _NESTING = ops.Loop | ops.Threads | ops.Callback | ops.Called
+_NO_DEVICE = "?"  # no binary is for it, so each source stands in
 
 
-def step_blocks(plan: ops.Plan, files: Files, marks: list[tuple[Site, str]]) -> Iterator[Block]:
+def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[Site, str]]) -> Iterator[Block]:
     """Yields the list and the picture. Each mark is a site with a sentence about it, the chief one first."""
     sites = [site for site, _ in marks]
     rows = outline(plan, sites)
-    simulation = _simulation(plan, files, [row.step for row in rows if isinstance(row, Entry)])
-    calls = {id(site.op): call for site, call in simulation.operations() if isinstance(call, Call)}
-    narrator = Narrator(plan, calls)
+    steps = [row.step for row in rows if isinstance(row, Entry) and not row.thread]
+    has_bytes = any(_passes_bytes(op) for step in steps for op in ops.flatten(step.ops))
+    narrator = Narrator(plan, _kernel_parameters(spec, plan) if has_bytes else {})
     sentences = {site.step.where: sentence for site, sentence in reversed(marks)}
     listed = []
     for row in rows:
@@ -39,6 +43,8 @@ def step_blocks(plan: ops.Plan, files: Files, marks: list[tuple[Site, str]]) -> 
             text = f"At the end, {text[0].lower()}{text[1:]}" if row.step.where == ("end",) else text
             listed.append(ListedStep(text, row.number, row.depth, sentences.get(row.step.where, "")))
     yield Steps(listed)
+    simulation = _simulation(plan, steps)
+    calls = {id(site.op): call for site, call in simulation.operations() if isinstance(call, Call)}
     drawn = picture(rows, sites, plan, calls, simulation.timeline.ordering)
     if drawn.boxes:
         # One column without arrows shows no more than the list.
@@ -46,26 +52,28 @@ def step_blocks(plan: ops.Plan, files: Files, marks: list[tuple[Site, str]]) -> 
         yield Drawing("queues.html", drawn, "The calls as a picture" * is_plain)
 
 
-def _simulation(plan: ops.Plan, files: Files, steps: list[ops.Step]) -> Simulation:
-    """Returns a simulation of the steps alone, one after the other, since only they are told and drawn."""
-    shown = {id(step) for step in steps}
-    calls = [op for step in steps for op in ops.flatten(step.ops) if isinstance(op, ops.Call)]
-    if has_bytes := any(map(_passes_bytes, calls)):  # only the source says what is in them
-        shown |= {id(step) for step, op in ops.walk(plan.steps) if _makes_code(op, plan)}
-    in_order = {id(step): step for step, _ in ops.walk(plan.steps) if id(step) in shown}
-    flat = (
-        replace(step, ops=tuple(op for op in step.ops if not isinstance(op, _NESTING)))
-        for step in in_order.values()
+def _simulation(plan: ops.Plan, steps: list[ops.Step]) -> Simulation:
+    """Returns a simulation of the steps alone, one after the other, since an arrow needs both its ends."""
+    flat = (replace(step, ops=tuple(op for op in step.ops if not isinstance(op, _NESTING))) for step in steps)
+    return Simulation(replace(plan, steps=tuple(flat)), None)
+
+
+def _kernel_parameters(spec: Spec, plan: ops.Plan) -> dict[str, tuple[KernelParameter, ...]]:
+    """Returns the parameters of each kernel object, as its source or that of its binary declares them."""
+    with suppress(NoBinary):
+        plan = spec.plan_for(None, _NO_DEVICE, allow_source=True)
+    making = (
+        replace(step, ops=(replace(op, on_success=()),))
+        for step, op in ops.walk(plan.steps)
+        if isinstance(op, ops.Call)
+        and (op.function in BUILDS or plan.variables.get(op.result or "") in ("cl_program", "cl_kernel"))
     )
-    return Simulation(replace(plan, steps=tuple(flat)), files if has_bytes else None)
+    objects = Simulation(replace(plan, steps=tuple(making)), spec.files).run().objects
+    return {name: made.facts.parameters for name, made in objects.items() if isinstance(made, Kernel)}
 
 
-def _passes_bytes(call: ops.Call) -> bool:
-    value = call.args[-1] if function(call.function).action is Action.SET_ARGUMENT else None
+def _passes_bytes(op: ops.Op) -> bool:
+    """Returns whether an operation gives a kernel bytes of which only its source says what they are."""
+    is_setting = isinstance(op, ops.Call) and function(op.function).action is Action.SET_ARGUMENT
+    value = op.args[-1] if is_setting and isinstance(op, ops.Call) else None
     return isinstance(value, ops.Bytes) and value.type is BYTE and not value.members
-
-
-def _makes_code(op: ops.Op, plan: ops.Plan) -> bool:
-    return isinstance(op, ops.Call) and (
-        op.function in BUILDS or plan.variables.get(op.result or "") in ("cl_program", "cl_kernel")
-    )

@@ -86,7 +86,7 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Heading("Steps to reproduce")
     yield Command(_command(ticket, featured))
     yield Fields(_conditions(document, featured))
-    yield from step_blocks(plan, spec.files, observed.marks)
+    yield from step_blocks(spec, plan, observed.marks)
     yield Heading("Controls and variants")
     for name in spec.variants[:_MOST_VARIANTS]:
         yield variant_block(spec, name, featured.variants.get(name) if featured else None)

@@ -128,7 +128,7 @@ def expectation(op: ops.Op, known_subject: str = "") -> str:
         (tolerance.rel, "a relative error of {:g}"),
         (tolerance.ulp, "{:g} ulp"),
     ]
-    within = [phrase.format(bound) for bound, phrase in bounds if bound is not None]
+    within = [phrase.format(bound) for bound, phrase in bounds if bound]
     within += ["a bound for each value"] * bool(tolerance.each)
     text += f", within {listed(within, 'or')}" * bool(within)
     return text + f", in all but {tolerance.outliers:,} of them" * bool(tolerance.outliers)

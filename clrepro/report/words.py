@@ -1,9 +1,10 @@
 """Says in plain words what a step of a plan does. It reads calls, never verbs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from clrepro.analysis.stream import Call
+from clrepro.analysis.source.facts import KernelParameter
 from clrepro.data.values import File, Fill
 from clrepro.opencl.constants import error_name
 from clrepro.opencl.functions import LAUNCHES, Action, Role, function
@@ -30,16 +31,19 @@ _DEFAULT_QUEUE = "queue"
 
 
 class Narrator:
-    def __init__(self, plan: ops.Plan, calls: Mapping[int, Call]) -> None:
-        """`calls` has what the simulation made of some operations, by their ids."""
+    def __init__(self, plan: ops.Plan, parameters: Mapping[str, Sequence[KernelParameter]]) -> None:
+        """`parameters` are those of some of the plan's kernel objects, by their variables."""
         self._contents = {block.name: block.data for block in plan.memory}
-        self._kinds, self._calls = plan.kinds, calls
+        self._kinds, self._parameters = plan.kinds, parameters
         self._several_queues = list(plan.variables.values()).count("cl_command_queue") > 1
-        self._functions: dict[str, str] = {}  # of the kernels that have no name of their own
-        if list(plan.variables.values()).count("cl_program") == 1:
-            for _, op in ops.walk(plan.steps):
-                if isinstance(op, ops.Call) and self._is_implied(op.result) and op.result:
-                    self._functions[op.result] = _text_of(ops.arguments_of(op).get("kernel_name"))
+        functions = {
+            op.result: _text_of(ops.arguments_of(op).get("kernel_name"))
+            for _, op in ops.walk(plan.steps)
+            if isinstance(op, ops.Call) and op.result and self._is_implied(op.result)
+        }
+        # A kernel without a name of its own goes by its function's, unless two programs have that function.
+        namesakes = Counter(dict(zip(map(plain_name, functions), functions.values(), strict=True)).values())
+        self._functions = {variable: name for variable, name in functions.items() if namesakes[name] == 1}
 
     def sentence(self, step: ops.Step) -> str:
         """Returns a sentence that says what the step does. It ends in a colon if steps inside it follow."""
@@ -165,12 +169,12 @@ class Narrator:
 
     def _argument(self, call: ops.Call, in_list: bool = False) -> str:
         """Returns the value that a call gives a kernel's argument. Inside a launch, words stand in <>."""
-        given, simulated = ops.arguments_of(call), self._calls.get(id(call))
-        value = given["arg_value"]
+        given = ops.arguments_of(call)
+        kernel, index, value = given["kernel"], given["arg_index"], given["arg_value"]
         if isinstance(value, ops.Bytes):
-            if text := literal(
-                value, simulated.bound[0].parameter if simulated and simulated.bound else None
-            ):
+            parameters = self._parameters.get(kernel.name, ()) if isinstance(kernel, ops.Variable) else ()
+            parameter = next((declared for at, declared in enumerate(parameters) if at == index), None)
+            if text := literal(value, parameter):
                 return code(text)
             words = describe_bytes(value.content)
         elif value is None and given.get("arg_size"):
@@ -201,7 +205,7 @@ class Narrator:
             case ops.Out():
                 return ", ".join(self._name(name) for name in value.names if self._kinds[name].is_named)
             case ops.Text():
-                return code(shortened(_text_of(value), 300)) if value.content else '""'
+                return code(shortened(_text_of(value), 300)) if value.content.strip() else ""
             case ops.Struct():
                 members = zip(STRUCTS[value.ctype], value.fields, strict=True)
                 return ", ".join(
