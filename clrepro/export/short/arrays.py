@@ -1,0 +1,169 @@
+"""Prints host memory as C arrays: small data in place, rules as loops, and large data as files."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from clrepro import limits
+from clrepro.data import generate
+from clrepro.data.types import ElementType
+from clrepro.data.values import Data, File, Fill, Ramp, Random, Raw
+from clrepro.export.c_text import INDENT, integer, real, string
+from clrepro.export.values import MadeFiles, spell_numbers
+from clrepro.spec.files import Files
+
+LONGEST_LIST = 256  # scalars
+_LONGEST_SOURCE = 60_000  # bytes, within what every compiler takes as one string
+_LARGEST_STATIC = limits.MIB
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array, or a pointer to memory, with the statements that give it its contents."""
+
+    name: str
+    ctype: str  # of its elements
+    declaration: list[str]  # of static storage
+    statements: list[str] = field(default_factory=list)
+    allocation: str = ""  # the expression that a pointer is set to
+
+    def at_file_scope(self) -> tuple[list[str], list[str]]:
+        """Returns the declaration, and the statements for the start of a function."""
+        return self.declaration, [f"{self.name} = {self.allocation};"] * bool(self.allocation) + self.statements
+
+    def in_function(self) -> list[str]:
+        """Returns the declaration and the statements, for the start of a function."""
+        own = [f"{declarator(self.ctype + '*', self.name)} = {self.allocation};"] if self.allocation else self.declaration
+        return [*own, *self.statements]
+
+
+def declarator(ctype: str, name: str) -> str:
+    """Returns the name after its type, with any star beside the name."""
+    return f"{ctype.rstrip('* ')} {'*' * ctype.count('*')}{name}"
+
+
+def pointer(name: str, ctype: str, allocation: str, statements: list[str]) -> Array:
+    return Array(name, ctype, [f"static {declarator(ctype + '*', name)};"], statements, allocation)
+
+
+def zeroed(name: str, ctype: str, count: int, item_size: int, is_allocated: bool = False) -> Array:
+    """Returns an array of zeros, which is static unless it is large."""
+    if is_allocated or count * item_size > _LARGEST_STATIC:
+        return pointer(name, ctype, f"allocate({integer(count * item_size)})", [])
+    return Array(name, ctype, [f"static {declarator(ctype, name)}[{max(count, 1)}];"])
+
+
+def repeated_byte(data: Data) -> int | None:
+    """Returns the byte of which the data consists, or None if it has several."""
+    is_uniform = isinstance(data.source, Fill) and len(set(data.source.element)) == 1
+    return data.source.element[0] if is_uniform and isinstance(data.source, Fill) else None
+
+
+@dataclass
+class ArrayWriter:
+    """Makes the arrays of one file, and notes the files that they are read from."""
+
+    spec_files: Files
+    made: MadeFiles
+    folder: str  # of the made files
+    loaded: dict[str, None] = field(default_factory=dict)  # the spec's own files
+
+    def source(self, name: str, data: Data) -> Array | None:
+        """Returns a kernel's source as a string with a line for each of its own, or None if it is too long."""
+        if data.size > _LONGEST_SOURCE:
+            return None
+        lines = [string(line) for line in self._content(data).splitlines(keepends=True)] or ['""']
+        lines[-1] += ";"
+        return Array(name, "char", [f"static char {name}[] =", *(INDENT + line for line in lines)])
+
+    def listed(self, data: Data) -> tuple[str, list[str]] | None:
+        """Returns the C type and the numbers of data that is best written out, or None for other data."""
+        if _scalars(data) > LONGEST_LIST or not data.count or (self._rule(data) and _scalars(data) > 4):
+            return None
+        return spell_numbers(data.type, self._content(data))
+
+    def array(self, name: str, data: Data, is_allocated: bool = False) -> Array:
+        """Returns an array that holds the data. One that `is_allocated` is aligned as in a replay."""
+        element, listed = data.type, self.listed(data)
+        if listed and not is_allocated:
+            return Array(name, listed[0], [f"static {listed[0]} {name}[] = {{{', '.join(listed[1])}}};"])
+        array = zeroed(name, f"cl_{element.scalar}", _scalars(data), element.scalar_size, is_allocated)
+        if (byte := repeated_byte(data)) is not None or not data.count:
+            return replace(array, statements=[f"memset({name}, {byte:#x}, {data.size});"] if byte else [])
+        if listed:
+            statement = f"memcpy({name}, ({listed[0]}[]){{{', '.join(listed[1])}}}, {data.size});"
+        elif rule := self._rule(data):
+            index = "i + i / 3" if element.lanes == 3 else "i"
+            statement = f"for (size_t i = 0; i < {data.count * element.lanes}; i++) {name}[{index}] = {rule};"
+        else:
+            path, offset = self._file(name, data)
+            statement = f"load({name}, {data.size}, {string(path)}, {offset});"
+        return replace(array, statements=[statement])
+
+    def _file(self, hint: str, data: Data) -> tuple[str, int]:
+        if isinstance(data.source, File) and not data.source.unpadded:
+            self.loaded[data.source.path] = None
+            return data.source.path, data.source.offset
+        return f"{self.folder}/{self.made.add(hint, '.bin', self._content(data))}", 0
+
+    def _content(self, data: Data) -> bytes:
+        return content_of(data, self.spec_files)
+
+    def _rule(self, data: Data) -> str | None:
+        """Returns the value of lane `i` as an expression, or None if no expression gives its very bits."""
+        element, lanes = data.type, data.count * data.type.lanes
+        match data.source:
+            case Fill(one):
+                ctype, numbers = spell_numbers(element, one)
+                numbers = numbers[: element.lanes]
+                if repeated_byte(data) is None and ctype != f"cl_{element.scalar}":
+                    number = f"((cl_{element.scalar} *)(void *)({ctype}[]){{{', '.join(numbers)}}})"
+                    return f"{number}[i % {element.lanes}]"
+                is_single = len(set(numbers)) == 1
+                return numbers[0] if is_single else f"({ctype}[]){{{', '.join(numbers)}}}[i % {element.lanes}]"
+            case Ramp(start, step) if not element.is_float:
+                return _sum(_wrapped(start), _wrapped(step))
+            case Ramp(start, step) if element.scalar != "half":
+                return _float_ramp(start + 0.0, step, lanes, element)
+            case Random(seed, low, high) if not element.is_float:
+                span = int(high) - int(low) + 1
+                bits = f"splitmix64({integer(seed)}, i)" + f" % {integer(span)}" * (span < 2**64)
+                return f"{_wrapped(low)} + {bits}".removeprefix("0 + ")
+            case Random(seed, low, high) if element.scalar != "half":
+                return f"uniform(splitmix64({integer(seed)}, i), {real(low)}, {real(high)})"
+        return None
+
+
+def content_of(data: Data, files: Files) -> bytes:
+    """Returns the data's bytes. It reads an archive's file where it lies."""
+    if not isinstance(file := data.source, File):
+        return data.source.content if isinstance(data.source, Raw) else generate.content(data, Path())
+    stride = 3 * data.type.scalar_size if file.unpadded else data.type.size
+    with files.open(file.path) as stream:
+        stream.seek(file.offset)
+        content = stream.read(data.count * stride)
+    if not file.unpadded:
+        return content
+    import numpy as np
+
+    return np.pad(np.frombuffer(content, "u1").reshape(-1, stride), ((0, 0), (0, stride // 3))).tobytes()
+
+
+def _scalars(data: Data) -> int:
+    return data.count * data.type.stored_lanes
+
+
+def _wrapped(number: float) -> str:
+    return integer(int(number) if -(2**63) <= number < 2**64 else int(number) % 2**64)
+
+
+def _sum(start: str, step: str) -> str:
+    term = "i" if step in ("1", "1.0") else f"i * {step}"
+    return term if start in ("0", "0.0") else f"{start} + {term}"
+
+
+def _float_ramp(start: float, step: float, lanes: int, element: ElementType) -> str:
+    """Returns start + i * step with one rounding. Small multiples of 1/1024 need no care for that."""
+    if abs(start) + lanes * abs(step) < 2**42 and all(math.fmod(x, 2**-10) == 0 for x in (start, step)):
+        return f"{real(start)} + i * {real(step)}" if step < 0 else _sum(real(start), real(step))
+    return f"{'fma' if element.scalar == 'double' else 'fmal'}(i, {real(step)}, {real(start)})"

@@ -1,0 +1,176 @@
+"""Prints one run as C functions: its own, and one for each thread and callback."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from clrepro.export.c_text import braced, comment, integer, real, string
+from clrepro.export.short.arrays import declarator, zeroed
+from clrepro.export.short.devices import requirements
+from clrepro.export.short.layout import RunLayout
+from clrepro.export.short.statements import ShortPrinter
+from clrepro.export.short.support import words_in
+from clrepro.export.short.survey import Steps
+from clrepro.plan import ops
+
+StepComments = Mapping[tuple[str | int, ...], str]
+
+
+class RunText(NamedTuple):
+    above: list[list[str]]  # the declarations and functions that its body needs at file scope
+    body: list[str]
+
+
+def print_run(layout: RunLayout, comments: StepComments) -> RunText:
+    """Returns the C for one plan of a run."""
+    return _RunWriter(layout, comments).text()
+
+
+@dataclass
+class _RunWriter:
+    layout: RunLayout
+    comments: StepComments
+    functions: list[list[str]] = field(default_factory=list)
+    times: dict[str, str] = field(default_factory=dict)  # each timed step's array and length, by its key
+    judgements: list[str] = field(default_factory=list)  # of times, which wait for the outermost loop's end
+
+    def text(self) -> RunText:
+        layout, printer = self.layout, self._printer()
+        steps = self._steps(printer, layout.plan.steps)
+        steps += [*layout.final_checks, *layout.output_check()]
+        arrays = [layout.block(name) for name in layout.shared_blocks if not layout.is_source(name)] + layout.arrays
+        counters = dict.fromkeys(layout.counters, "size_t")
+        if layout.plan.is_concurrent:
+            declared = [array.at_file_scope() for array in arrays]
+            shared = [f"static {line}" for line in _declarations(layout.shared_variables | counters, "")]
+            shared += [line for declaration, _ in declared for line in declaration]
+            start = [line for _, statements in declared for line in statements]
+        else:
+            shared, start = [], [line for array in arrays for line in array.in_function()]
+            start += _declarations(counters, " = 0")
+        needs = requirements(layout.file.spec.runs[layout.run], layout.plan)
+        return RunText([shared, *self.functions], needs + self._body(printer, steps, start))
+
+    def _printer(self, private: Iterable[str] = ()) -> ShortPrinter:
+        layout, file = self.layout, self.layout.file
+        return ShortPrinter(
+            layout.plan, file.identifiers, file.arrays.made, {}, layout=layout, private=frozenset(private)
+        )
+
+    def _body(self, printer: ShortPrinter, steps: list[str], start: Iterable[str] = ()) -> list[str]:
+        """Returns a function's statements, after its variables and memory."""
+        layout = self.layout
+        blocks = [layout.block(name).in_function() for name in printer.blocks if not layout.is_source(name)]
+        early = {name: ctype for name, ctype in printer.declared.items() if name not in printer.declared_in_place}
+        early |= {"status": "cl_int"} if "status" in words_in(steps) else {}
+        unread = [f"(void){name}" for name in printer.declared if name not in printer.read]
+        return [
+            *(line for block in blocks for line in block),
+            *start,
+            *_declarations(early, " = 0"),
+            *steps,
+            *[f"{', '.join(unread)};"] * bool(unread),
+        ]
+
+    def _steps(self, printer: ShortPrinter, steps: Steps) -> list[str]:
+        lines: list[str] = []
+        for step in steps:
+            printer.step = step
+            statements = self._step(printer, step)
+            if not printer.depth:
+                statements, self.judgements = statements + self.judgements, []
+            remark = comment(self.comments[step.where]) if self.comments.get(step.where) else []
+            is_apart = lines and step.number and (remark or len(statements) > 2) and not printer.depth
+            lines += [""] * bool(is_apart) + remark + statements
+        return lines
+
+    def _step(self, printer: ShortPrinter, step: ops.Step) -> list[str]:
+        match step.ops[0]:
+            case ops.Loop() as loop:
+                return self._loop(printer, step, loop)
+            case ops.Threads() as threads:
+                lines = self._threads(threads)
+            case ops.Callback() as callback:
+                lines = self._callback(printer, callback, step.ops[1:])
+            case _:
+                lines = printer.statements(step.ops)
+        return self._timed(step, lines)
+
+    def _loop(self, printer: ShortPrinter, step: ops.Step, loop: ops.Loop) -> list[str]:
+        printer.depth += 1
+        counter = f"round{printer.depth if printer.depth > 1 else ''}"
+        body, after = self._timed(step, self._steps(printer, loop.steps)), []
+        printer.depth -= 1
+        if step.leak_limit is not None:
+            memory, third = self.layout.add(zeroed(self.layout.identifier("memory"), "double", 3, 8)), loop.count // 3
+            left = f"({loop.count - 1} - {counter})"
+            body.append(f"if ({left} % {third} == 0 && {left} <= {2 * third}) {memory}[2 - {left} / {third}] = resident_bytes();")
+            after = [f"expect_no_leak({string(f'step {step.number}')}, {memory}, {third}, {real(step.leak_limit)});"]
+        return braced(f"for (size_t {counter} = 0; {counter} < {integer(loop.count)}; {counter}++)", body) + after
+
+    def _timed(self, step: ops.Step, lines: list[str]) -> list[str]:
+        """Returns the statements of a step, or of one round of it, between two readings of the clock."""
+        layout, timing = self.layout, step.timing
+        if timing is None:
+            return lines
+        if layout.run is None:
+            seconds = layout.add(zeroed(layout.identifier("seconds"), "double", timing.rounds, 8))
+        else:
+            seconds = layout.file.save(layout.run, f"{timing.key}#time", "double", timing.rounds, 8)
+            layout.file.saved_rounds[layout.run, f"{timing.key}#time"] = timing.rounds
+        self.times[timing.key], turn = f"{seconds}, {timing.rounds}", layout.counter("timed")
+        if timing.at_most is not None and layout.run is None:
+            reference = self.times[timing.of] if timing.of else "(double[]){1}, 1"
+            if timing.variant:
+                key = timing.variant, f"{timing.key}#time"
+                reference = f"{layout.file.saved[key].name}, {layout.file.saved_rounds[key]}"
+            arguments = string(f"step {step.number}"), self.times[timing.key], reference, real(timing.at_most)
+            self.judgements.append(f"expect_time({', '.join(arguments)});")
+        return [f"{seconds}[{turn}] = -seconds_now();", *lines, f"{seconds}[{turn}++] += seconds_now();"]
+
+    def _threads(self, threads: ops.Threads) -> list[str]:
+        survey = self.layout.survey
+        are_alike = threads.are_copies and len({survey.shared_use(id(body)) for body in threads.bodies}) == 1
+        names = [self._thread(body) for body in (threads.bodies[:1] if are_alike else threads.bodies)]
+        names *= len(threads.bodies) if are_alike else 1
+        return [f"run_threads((void *(*[])(void *)){{{', '.join(names)}}}, {len(names)});"]
+
+    def _thread(self, steps: Steps) -> str:
+        printer, name = self._printer(), self.layout.file.identifier("thread body")
+        printer.depth = self.layout.survey.is_repeated(id(steps))
+        body = self._body(printer, self._steps(printer, steps), ["pthread_barrier_wait(&together);"])
+        self.functions.append(braced(f"static void *{name}(void *user_data)", [*body, "return user_data;"]))
+        return name
+
+    def _callback(self, outer: ShortPrinter, callback: ops.Callback, registration: Iterable[ops.Op]) -> list[str]:
+        """Adds a callback's function, and returns the statements that register it."""
+        layout, captured = self.layout, self.layout.survey.captured(callback)
+        printer, name = self._printer([*captured, *callback.own]), layout.file.identifier(f"on {callback.name}")
+        printer.depth = 1  # it may run more than once
+        copies = [
+            f"{printer.name(variable)} = ({layout.plan.variables[variable]})((registration *)user_data)->captured[{at}];"
+            for at, variable in enumerate(captured)
+        ]
+        body = self._body(printer, copies + self._steps(printer, callback.steps))
+        subject = next(
+            value.subject
+            for op in ops.flatten(registration)
+            for value in (op.args if isinstance(op, ops.Call) else ())
+            if isinstance(value, ops.Notify)
+        )
+        has_status = subject == "cl_event"
+        parameters = f"{subject} callback_subject, {'cl_int callback_status, ' * has_status}void *user_data"
+        body += ["((registration *)user_data)->status = callback_status;"] * has_status
+        body.append("((registration *)user_data)->calls++;")
+        self.functions.append(braced(f"static void CL_CALLBACK {name}({parameters})", body))
+        layout.callback_function, record = name, outer.name(callback.name)
+        values = ", ".join(f"(uintptr_t){outer.name(variable)}" for variable in captured)
+        listed = f"(uintptr_t[]){{{values}}}" if captured else "NULL"
+        return [f"{record} = new_registration({record}, {listed}, {len(captured)});", *outer.statements(registration)]
+
+
+def _declarations(types: Mapping[str, str], start: str) -> list[str]:
+    by_type: dict[str, list[str]] = {}
+    for name, ctype in types.items():
+        by_type.setdefault(ctype.rstrip("*"), []).append(declarator(ctype, name).partition(" ")[2] + start)
+    return [f"{ctype} {', '.join(names)};" for ctype, names in by_type.items()]

@@ -1,0 +1,206 @@
+"""A spec as one short C file: its main run, after any variants that it is compared with."""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass
+from itertools import islice
+
+from clrepro.analysis.source.lookups import SpecHeaders
+from clrepro.analysis.source.search import find_headers
+from clrepro.export import c_text
+from clrepro.export.c_text import INDENT, Identifiers, braced, comment, string
+from clrepro.export.short import devices, remarks, support
+from clrepro.export.short.arrays import ArrayWriter, content_of
+from clrepro.export.short.functions import print_run
+from clrepro.export.short.layout import FileLayout, RunLayout
+from clrepro.export.short.survey import Survey, differing_arguments
+from clrepro.export.step_comments import step_comments
+from clrepro.export.values import MadeFiles
+from clrepro.machine.switches import DRIVER_SWITCHES
+from clrepro.plan import ops
+from clrepro.plan.check import Run, Spec
+from clrepro.plan.variant_values import reference_variants, run_order
+from clrepro.spec.collector import collector_paused
+from clrepro.spec.files import inside_path
+from clrepro.spec.problems import items_under
+
+SHORT_LINES = 120  # apart from its kernels, a file that a report shows has no more
+_MOST_COMMENTED_OPERATIONS = 2000  # finding comments means reading the spec again
+
+
+@dataclass(frozen=True)
+class ShortProgram:
+    source: str
+    build: str  # the command that builds and runs it
+    spec_paths: list[str]  # the spec's files that must lie beside it
+    made: dict[str, bytes]  # further such files, by path
+    own_lines: int  # those that are no kernel's
+    unchecked: list[str]
+
+
+def data_folder(name: str) -> str:
+    """Returns the folder for the data of a short file of that name."""
+    return f"{_stem(name)}-data"
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"[^\w.+-]+|^-", "_", posixpath.splitext(name)[0], flags=re.ASCII) or "bug"
+
+
+def short_program(spec: Spec, name: str) -> ShortProgram:
+    """Returns the spec as a C file that will have this name."""
+    with collector_paused():
+        return _Assembly(spec, name).program()
+
+
+def program_to_show(spec: Spec, name: str) -> ShortProgram | None:
+    """Returns the short file if it is short enough for a ticket, and quickly None if it is not."""
+    if sum(1 for _ in islice(ops.walk(spec.plans[None].steps), 2 * SHORT_LINES)) == 2 * SHORT_LINES:
+        return None
+    program = short_program(spec, name)
+    return program if program.own_lines <= SHORT_LINES else None
+
+
+def _needed_runs(spec: Spec) -> list[Run]:
+    needed: list[Run] = [None]
+    for run in needed:
+        plan = spec.plans[run]
+        timed = [step.timing.variant for step, _ in ops.walk(plan.steps) if step.timing] if plan.is_measured else []
+        needed += [name for name in dict.fromkeys([*reference_variants(plan), *timed]) if name not in needed]
+    return [run for run in run_order(spec.plans) if run in needed[1:]] + [None]
+
+
+class _Assembly:
+    def __init__(self, spec: Spec, name: str) -> None:
+        self.spec, self.name, runs = spec, name, _needed_runs(spec)
+        forks = any(
+            spec.runs[run].get(key) != spec.document.get(key) for run in runs for key in ("env", "device")
+        )
+        arrays = ArrayWriter(spec.files, MadeFiles(spec.paths), data_folder(name))
+        self.file = FileLayout(spec, runs, forks, Identifiers(taken=support.reserved_words()), arrays)
+        self.branches = {run: devices.branches(spec, run) for run in runs}
+        self.parts: list[list[str]] = []  # at file scope
+        self.layouts: list[RunLayout] = []
+
+    def program(self) -> ShortProgram:
+        file, spec = self.file, self.spec
+        calls = self._calls()
+        headers = self._headers()
+        unchecked = list(remarks.unchecked(spec))
+        main = self._main(calls, headers, unchecked)
+        sources = [array.declaration for array in file.sources.values()]
+        parts = [
+            *(kind.definition(name) for kind, name in file.comparisons.items()),
+            *sources,
+            [line for array in file.saved.values() for line in array.declaration],
+            *self.parts,
+            braced("int main(int argc, char **argv)", main),
+        ]
+        code = [line for part in parts if part for line in ("", *part)]
+        preamble, libraries = support.preamble(code, any(run.plan.is_concurrent for run in self.layouts))
+        stem = _stem(self.name)
+        stem = stem if stem != self.name else "a.out"
+        build = f"cc {shlex.quote('./' * self.name.startswith('-') + self.name)} -o {stem} {libraries}"
+        build += f" && ./{stem}"
+        spec_paths = sorted({*file.arrays.loaded, *headers})
+        made = {f"{file.arrays.folder}/{path}": content for path, content in file.arrays.made.contents.items()}
+        opening = comment(remarks.opening(spec, build, [*spec_paths, *made]))
+        kernel_lines = {id(line) for source in sources for line in source[1:]}
+        lines = [
+            part for line in (*opening, *preamble, *code) for part in ([line] if id(line) in kernel_lines else c_text.wrapped(line))
+        ]
+        own_lines = len(lines) - sum(len(source) - 1 for source in sources)
+        return ShortProgram("\n".join(lines) + "\n", build, spec_paths, made, own_lines, unchecked)
+
+    def _layout(self, run: Run, plan: ops.Plan) -> RunLayout:
+        prefix = f"g{len(self.layouts) + 1 if self.layouts else ''}_"
+        self.layouts.append(RunLayout(self.file, run, Survey(plan), prefix))
+        return self.layouts[-1]
+
+    def _body(self, layout: RunLayout) -> list[str]:
+        comments = {}
+        if layout.run is None:
+            is_small = len(layout.survey.sites) <= _MOST_COMMENTED_OPERATIONS
+            comments = {**remarks.failure_marks(self.spec)}
+            comments |= {where: text for where, text in step_comments(self.spec, None).items() if text} if is_small else {}
+        above, body = print_run(layout, comments)
+        self.parts += above
+        return body
+
+    def _function(self, name: str, layout: RunLayout, parameters: str = "void") -> str:
+        identifier, body = self.file.identifier(name), self._body(layout)
+        self.parts.append(braced(f"static void {identifier}({parameters})", body))
+        return identifier
+
+    def _calls(self) -> dict[Run, list[str]]:
+        """Prints the runs, and returns the statements of `main` that make each."""
+        runs, branches = self.file.runs, self.branches
+        plans = [branch.plan for run in runs for branch in branches[run]]
+        if len(plans) == 1 and plans[0]:
+            return {None: ["", *self._body(self._layout(None, plans[0]))]}
+        if len(runs) == len(plans) == 2 and plans[0] and plans[1] and not self.file.forks:
+            differing = differing_arguments(plans[1], plans[0])
+            if differing is not None and self.spec.runs[runs[0]].get("requires") == self.spec.document.get("requires"):
+                layout = self._layout(None, plans[1])
+                layout.reference, layout.reference_arguments = runs[0], differing
+                name = self._function("run", layout, "int is_reference")
+                return {runs[0]: [f"{name}(1); {comment(f'the variant {runs[0]}'[:60])[0]}"], None: [f"{name}(0);"]}
+        return {run: self._dispatch(run) for run in runs}
+
+    def _dispatch(self, run: Run) -> list[str]:
+        lines: list[str] = []
+        for condition, plan, refusal in self.branches[run]:
+            hint = "run" if run is None else f"run {run}"
+            statement = f"{self._function(hint, self._layout(run, plan))}();" if plan else devices.skip(refusal)
+            head = "else " * bool(lines) + f"if ({condition})" * bool(condition)
+            lines += [head.strip(), INDENT + statement] if head else [statement]
+        return lines
+
+    def _main(self, calls: dict[Run, list[str]], headers: list[str], unchecked: list[str]) -> list[str]:
+        file, lines = self.file, [f"require_file({string(path)});" for path in headers[:1]]
+        lines += [line for array in file.saved.values() for line in array.at_file_scope()[1]]
+        words = support.words_in(line for part in (*self.parts, *calls.values()) for line in part)
+
+        def start(run: Run) -> list[str]:
+            document = self.spec.runs[run]
+            settings = [_setting(name, value) for name, value in document.get("env", {}).items()]
+            if not support.is_needed("device", words) and not support.is_needed("platform", words):
+                return settings  # its first call may be the point
+            return [*settings, *devices.selection(document), *[devices.FIND_PLATFORM] * support.is_needed("platform", words)]
+
+        for run in file.runs[:-1] if file.forks else ():
+            lines += [*braced("if (!fork())", [*start(run), *calls[run], "exit(0);"]), f"await_variant({string(run)});"]
+        lines += start(None)
+        lines += [line for run in file.runs[:-1] if not file.forks for line in calls[run]]
+        if "printed" in words:
+            self.parts.insert(0, ["static FILE *printed;"])
+            lines += [
+                "fflush(stdout);",
+                f"if (!(printed = tmpfile()) || dup2(fileno(printed), 1) < 0) {devices.skip('stdout cannot be read back')}",
+            ]
+        notes = [f"not checked: {what}\n" for what in unchecked]
+        endings = [f"fputs({string(text)}, stderr);" for text in (*notes, "all is right\n")]
+        return [*lines, *calls[None], *endings, "return 0;"]
+
+    def _headers(self) -> list[str]:
+        """Returns the spec's files that a compiler may open, and those that it lists under `files`."""
+        spec, found = self.spec, set[str]()
+        for layout in self.layouts:
+            blocks = (layout.survey.blocks.get(name) for name in layout.survey.sources)
+            sources = [content_of(block.data, spec.files) for block in blocks if block and block.data]
+            for options in layout.survey.build_options or {""}:
+                for source in (source for source in sources if b"include" in source or "-include" in options):
+                    headers = find_headers(source, options, SpecHeaders(spec.files), None).headers
+                    found.update(header.path for header in headers)
+            for typed, _ in items_under(spec.runs[layout.run], "files"):
+                listed = inside_path(typed) or typed
+                found.update(path for path in spec.paths if f"{path}/".startswith(f"{listed}/"))
+        return sorted(found & spec.paths.keys())
+
+
+def _setting(name: str, value: str) -> str:
+    """Returns what sets a driver switch. Any other variable is left to the person, as in a replay."""
+    if name in DRIVER_SWITCHES:
+        return f"setenv({string(name)}, {string(value)}, 1);"
+    return f"if (!getenv({string(name)})) {devices.skip(f'the spec sets {name}={value}, which is no known driver switch; set it yourself')}"
