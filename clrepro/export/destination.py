@@ -28,7 +28,7 @@ def check_destination(program: Program, folder: Path, own_names: Iterable[str]) 
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; export needs a folder")
     files_folder = folder / program.folder
-    changed = [path for path in program.paths if not _holds(files_folder / path, program.content(path))]
+    changed = [path for path in program.paths if not holds(files_folder / path, program.content(path))]
     earlier_table = _earlier_file_table(folder, program.folder)
     kinds = {folder / name: marked_file(_REFUSAL, _MARKS[name]) for name in own_names}
     listed = {files_folder / path for path in changed if f"{{{string(path)}," in earlier_table}
@@ -40,7 +40,8 @@ def check_destination(program: Program, folder: Path, own_names: Iterable[str]) 
     return changed
 
 
-def _holds(path: Path, pieces: Iterable[bytes]) -> bool:
+def holds(path: Path, pieces: Iterable[bytes]) -> bool:
+    """Returns whether there is a file with exactly this content."""
     if not path.is_file():
         return False
     with path.open("rb") as stream:

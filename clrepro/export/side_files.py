@@ -30,11 +30,16 @@ def write_file(
         raise InputError(f"this export needs {next(iter(contents))} beside it, so it needs a file name")
     if path.name in contents:
         raise InputError(f"the spec has a file {path.name} of its own; choose another name for the output")
-    changed = {name: content for name, content in contents.items() if not holds(path.parent / name, [content])}
+    changed = {
+        name: content for name, content in contents.items() if not holds(path.parent / name, [content])
+    }
     earlier = path.read_bytes() if changed and path.is_file() else b""
     listed = {path.parent / name for name in made or () if f'"{name}"'.encode() in earlier}
     kinds = {path: marked_file(_REFUSAL, mark.encode(), is_written_in_place=True)}
-    kinds |= {path.parent / name: FileKind("not the file that the export needs there", listed.__contains__) for name in changed}
+    kinds |= {
+        path.parent / name: FileKind("not the file that the export needs there", listed.__contains__)
+        for name in changed
+    }
     check_output_files(kinds, inputs)
     write_output(path, text)
     for name, content in changed.items():

@@ -4,10 +4,13 @@ import math
 import re
 import struct
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
+from clrepro.data import generate
 from clrepro.data.types import BYTE, ElementType
 from clrepro.data.values import Data, File, Fill, Ramp, Random, Raw, Tolerance
 from clrepro.export.c_text import integer, real, string
+from clrepro.spec.files import Files
 
 _LONGEST_LIST = 256  # scalars
 _BITS = {"e": "cl_half", "f": "cl_uint", "d": "cl_ulong"}
@@ -37,6 +40,21 @@ class MadeFiles:
         return self._paths[content]
 
 
+def content_of(data: Data, files: Files) -> bytes:
+    """Returns the data's bytes. It reads an archive's file where it lies."""
+    if not isinstance(file := data.source, File):
+        return data.source.content if isinstance(data.source, Raw) else generate.content(data, Path())
+    stride = 3 * data.type.scalar_size if file.unpadded else data.type.size
+    with files.open(file.path) as stream:
+        stream.seek(file.offset)
+        content = stream.read(data.count * stride)
+    if not file.unpadded:
+        return content
+    import numpy as np
+
+    return np.pad(np.frombuffer(content, "u1").reshape(-1, stride), ((0, 0), (0, stride // 3))).tobytes()
+
+
 def spell_data(data: Data, files: MadeFiles, hint: str = "data") -> str:
     """Returns an expression that describes the data. A long list is added to `files`, named after `hint`."""
     element = data.type
@@ -50,15 +68,19 @@ def spell_data(data: Data, files: MadeFiles, hint: str = "data") -> str:
         case Fill(content):
             maker, rest = "fill", [spell_bytes(element, content)]
         case Ramp(start, step):
-            maker, rest = f"{kind}_ramp", [_number(start, element), _number(step, element)]
+            maker, rest = f"{kind}_ramp", [spell_number(start, element), spell_number(step, element)]
         case Random(seed, low, high):
-            maker, rest = f"{kind}_random", [integer(seed), _number(low, element), _number(high, element)]
+            maker, rest = (
+                f"{kind}_random",
+                [integer(seed), spell_number(low, element), spell_number(high, element)],
+            )
         case File(path, offset, unpadded):
             maker, rest = "unpadded_file" if unpadded else "file", [string(path), str(offset)]
     return f'repro_{maker}("{element.name}", {data.count}, {", ".join(rest)})'
 
 
-def _number(value: float, element: ElementType) -> str:
+def spell_number(value: float, element: ElementType) -> str:
+    """Returns a literal for a ramp's or a range's number. Integers wrap."""
     if element.is_float:
         return real(value)
     return integer(int(value) if -(2**63) <= value < 2**64 else int(value) % 2**64)
@@ -68,6 +90,12 @@ def spell_bytes(element: ElementType, content: bytes) -> str:
     """Returns an expression for the address of these values."""
     if not content or len(content) > 4 * _LONGEST_LIST * element.scalar_size:
         return string(content)
+    ctype, spelled = spell_numbers(element, content)
+    return f"&({ctype}){{{spelled[0]}}}" if len(spelled) == 1 else f"({ctype}[]){{{', '.join(spelled)}}}"
+
+
+def spell_numbers(element: ElementType, content: bytes) -> tuple[str, list[str]]:
+    """Returns a C type that can hold these values bit for bit, and a literal for each scalar."""
     count = len(content) // element.scalar_size
     numbers = struct.unpack(f"<{count}{element.code}", content)
     ctype = f"cl_{element.scalar}"
@@ -76,17 +104,18 @@ def spell_bytes(element: ElementType, content: bytes) -> str:
     elif not element.is_float:
         spelled = [integer(number) for number in numbers]
     elif element.code != "e" and all(map(math.isfinite, numbers)):
-        spelled = [_shortest(number, element) + "f" * (element.code == "f") for number in numbers]
+        spelled = [shortest(number, element) + "f" * (element.code == "f") for number in numbers]
     else:  # C has no half, and no portable way to write one particular NaN
         ctype, size = _BITS[element.code], element.scalar_size
         spelled = [
-            f"0x{content[at * size : (at + 1) * size][::-1].hex()} /* {_shortest(number, element)} */"
+            f"0x{content[at * size : (at + 1) * size][::-1].hex()} /* {shortest(number, element)} */"
             for at, number in enumerate(numbers)
         ]
-    return f"&({ctype}){{{spelled[0]}}}" if count == 1 else f"({ctype}[]){{{', '.join(spelled)}}}"
+    return ctype, spelled
 
 
-def _shortest(number: float, element: ElementType) -> str:
+def shortest(number: float, element: ElementType) -> str:
+    """Returns the fewest digits that name a floating-point value."""
     if element.code == "d" or not math.isfinite(number):
         return repr(number)
     import numpy as np

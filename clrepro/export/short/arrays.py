@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from clrepro import limits
-from clrepro.data import generate
 from clrepro.data.types import ElementType
-from clrepro.data.values import Data, File, Fill, Ramp, Random, Raw
+from clrepro.data.values import Data, File, Fill, Ramp, Random
 from clrepro.export.c_text import INDENT, integer, real, string
-from clrepro.export.values import MadeFiles, spell_numbers
+from clrepro.export.values import MadeFiles, content_of, spell_number, spell_numbers
 from clrepro.spec.files import Files
 
 LONGEST_LIST = 256  # scalars
@@ -29,11 +27,17 @@ class Array:
 
     def at_file_scope(self) -> tuple[list[str], list[str]]:
         """Returns the declaration, and the statements for the start of a function."""
-        return self.declaration, [f"{self.name} = {self.allocation};"] * bool(self.allocation) + self.statements
+        return self.declaration, [f"{self.name} = {self.allocation};"] * bool(
+            self.allocation
+        ) + self.statements
 
     def in_function(self) -> list[str]:
         """Returns the declaration and the statements, for the start of a function."""
-        own = [f"{declarator(self.ctype + '*', self.name)} = {self.allocation};"] if self.allocation else self.declaration
+        own = (
+            [f"{declarator(self.ctype + '*', self.name)} = {self.allocation};"]
+            if self.allocation
+            else self.declaration
+        )
         return [*own, *self.statements]
 
 
@@ -120,41 +124,24 @@ class ArrayWriter:
                     number = f"((cl_{element.scalar} *)(void *)({ctype}[]){{{', '.join(numbers)}}})"
                     return f"{number}[i % {element.lanes}]"
                 is_single = len(set(numbers)) == 1
-                return numbers[0] if is_single else f"({ctype}[]){{{', '.join(numbers)}}}[i % {element.lanes}]"
+                return (
+                    numbers[0] if is_single else f"({ctype}[]){{{', '.join(numbers)}}}[i % {element.lanes}]"
+                )
             case Ramp(start, step) if not element.is_float:
-                return _sum(_wrapped(start), _wrapped(step))
+                return _sum(spell_number(start, element), spell_number(step, element))
             case Ramp(start, step) if element.scalar != "half":
                 return _float_ramp(start + 0.0, step, lanes, element)
             case Random(seed, low, high) if not element.is_float:
                 span = int(high) - int(low) + 1
                 bits = f"splitmix64({integer(seed)}, i)" + f" % {integer(span)}" * (span < 2**64)
-                return f"{_wrapped(low)} + {bits}".removeprefix("0 + ")
+                return f"{spell_number(low, element)} + {bits}".removeprefix("0 + ")
             case Random(seed, low, high) if element.scalar != "half":
                 return f"uniform(splitmix64({integer(seed)}, i), {real(low)}, {real(high)})"
         return None
 
 
-def content_of(data: Data, files: Files) -> bytes:
-    """Returns the data's bytes. It reads an archive's file where it lies."""
-    if not isinstance(file := data.source, File):
-        return data.source.content if isinstance(data.source, Raw) else generate.content(data, Path())
-    stride = 3 * data.type.scalar_size if file.unpadded else data.type.size
-    with files.open(file.path) as stream:
-        stream.seek(file.offset)
-        content = stream.read(data.count * stride)
-    if not file.unpadded:
-        return content
-    import numpy as np
-
-    return np.pad(np.frombuffer(content, "u1").reshape(-1, stride), ((0, 0), (0, stride // 3))).tobytes()
-
-
 def _scalars(data: Data) -> int:
     return data.count * data.type.stored_lanes
-
-
-def _wrapped(number: float) -> str:
-    return integer(int(number) if -(2**63) <= number < 2**64 else int(number) % 2**64)
 
 
 def _sum(start: str, step: str) -> str:

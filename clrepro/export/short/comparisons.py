@@ -76,10 +76,15 @@ class Comparison(NamedTuple):
         got, expected = self._value("got"), self._value("expected")
         if element.is_float:
             differs = f"memcmp(got + i, expected + i, {element.size}) && !(isnan({got}) && isnan({expected}))"
-            gap, distance = f"fabs((double){got} - {expected})", f"ulps(got + i, expected + i, {element.size})"
+            gap, distance = (
+                f"fabs((double){got} - {expected})",
+                f"ulps(got + i, expected + i, {element.size})",
+            )
         else:
             differs = "got[i] != expected[i]"
-            gap = distance = "(got[i] > expected[i] ? (cl_ulong)got[i] - expected[i] : (cl_ulong)expected[i] - got[i])"
+            gap = distance = (
+                "(got[i] > expected[i] ? (cl_ulong)got[i] - expected[i] : (cl_ulong)expected[i] - got[i])"
+            )
         tests = {
             "abs": f"{gap} <= absolute",
             "rel": f"{gap} <= relative * fabs((double){expected})",

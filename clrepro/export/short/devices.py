@@ -29,7 +29,10 @@ _SIZE_QUERIES = {
 }
 _SVM = "info_number(CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_"
 _ABILITY_TESTS = {
-    **{kind: f"info_number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_{kind.upper()}" for kind in ("gpu", "cpu", "accelerator")},
+    **{
+        kind: f"info_number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_{kind.upper()}"
+        for kind in ("gpu", "cpu", "accelerator")
+    },
     "compiler": "info_number(CL_DEVICE_COMPILER_AVAILABLE)",
     "images": "info_number(CL_DEVICE_IMAGE_SUPPORT)",
     "il": 'strstr(info_text(CL_DEVICE_IL_VERSION), "SPIR-V")',
@@ -114,7 +117,9 @@ def _is_exactly(query: str, text: str) -> str:
 def requirements(document: Document, plan: Plan) -> list[str]:
     """Returns the statements that end the program on a device which lacks something that the run needs."""
     requires = document.get("requires", {})
-    tests = {name: f"has_extension({string(f' {name} ')})" for name in as_list(requires.get("extensions", []))}
+    tests = {
+        name: f"has_extension({string(f' {name} ')})" for name in as_list(requires.get("extensions", []))
+    }
     if "opencl" in requires:
         version = "{}.{}".format(*version_of(requires["opencl"]))
         tests[f"OpenCL {version}"] = f'atof(info_text(CL_DEVICE_VERSION) + strlen(" OpenCL")) >= {version}'
@@ -129,7 +134,9 @@ def requirements(document: Document, plan: Plan) -> list[str]:
     abilities = {*plan.needs, *["images"] * bool(requires.get("images"))} - {out_of_order.ABILITY}
     for ability in sorted(abilities | ({f"svm_{requires['svm']}"} if "svm" in requires else set())):
         tests[ABILITIES[ability]] = _ABILITY_TESTS.get(ability) or " || ".join(
-            f"(has_extension({string(f' {extension} ')})" + f" && info_number({query}) & {bits}" * bool(bits) + ")"
+            f"(has_extension({string(f' {extension} ')})"
+            + f" && info_number({query}) & {bits}" * bool(bits)
+            + ")"
             for name, extension, query, bits in EXTENSION_ABILITIES
             if name == ability
         )
@@ -159,12 +166,16 @@ def _branch(choice: Choice) -> Branch:
         endings = (" ",) if choice.features is None else (" ", ":")
         names = [string(f" {choice.device.lower()}{ending}") for ending in endings]
         tests.append(_any_of([f"strstr(info_lower(CL_DEVICE_NAME), {name})" for name in names]))
-        tests += [f"strstr(info_lower(CL_DEVICE_NAME), {string(feature)})" for feature in choice.features or ()]
+        tests += [
+            f"strstr(info_lower(CL_DEVICE_NAME), {string(feature)})" for feature in choice.features or ()
+        ]
     return Branch(" && ".join(tests), None if choice.refusal else choice.plan, _refusal(choice.refusal or ""))
 
 
 def _refusal(reason: str) -> str:
-    return reason.replace(f"'{ANY_DEVICE}'", "this device").replace(ANY_DEVICE, "another").partition("; --")[0]
+    return (
+        reason.replace(f"'{ANY_DEVICE}'", "this device").replace(ANY_DEVICE, "another").partition("; --")[0]
+    )
 
 
 def _capture_branches(spec: Spec, run: Run) -> list[Branch]:

@@ -38,7 +38,9 @@ class _RunWriter:
         layout, printer = self.layout, self._printer()
         steps = self._steps(printer, layout.plan.steps)
         steps += [*layout.final_checks, *layout.output_check()]
-        arrays = [layout.block(name) for name in layout.shared_blocks if not layout.is_source(name)] + layout.arrays
+        arrays = [
+            layout.block(name) for name in layout.shared_blocks if not layout.is_source(name)
+        ] + layout.arrays
         counters = dict.fromkeys(layout.counters, "size_t")
         if layout.plan.is_concurrent:
             declared = [array.at_file_scope() for array in arrays]
@@ -61,7 +63,9 @@ class _RunWriter:
         """Returns a function's statements, after its variables and memory."""
         layout = self.layout
         blocks = [layout.block(name).in_function() for name in printer.blocks if not layout.is_source(name)]
-        early = {name: ctype for name, ctype in printer.declared.items() if name not in printer.declared_in_place}
+        early = {
+            name: ctype for name, ctype in printer.declared.items() if name not in printer.declared_in_place
+        }
         early |= {"status": "cl_int"} if "status" in words_in(steps) else {}
         unread = [f"(void){name}" for name in printer.declared if name not in printer.read]
         return [
@@ -102,11 +106,21 @@ class _RunWriter:
         body, after = self._timed(step, self._steps(printer, loop.steps)), []
         printer.depth -= 1
         if step.leak_limit is not None:
-            memory, third = self.layout.add(zeroed(self.layout.identifier("memory"), "double", 3, 8)), loop.count // 3
+            memory, third = (
+                self.layout.add(zeroed(self.layout.identifier("memory"), "double", 3, 8)),
+                loop.count // 3,
+            )
             left = f"({loop.count - 1} - {counter})"
-            body.append(f"if ({left} % {third} == 0 && {left} <= {2 * third}) {memory}[2 - {left} / {third}] = resident_bytes();")
-            after = [f"expect_no_leak({string(f'step {step.number}')}, {memory}, {third}, {real(step.leak_limit)});"]
-        return braced(f"for (size_t {counter} = 0; {counter} < {integer(loop.count)}; {counter}++)", body) + after
+            body.append(
+                f"if ({left} % {third} == 0 && {left} <= {2 * third}) {memory}[2 - {left} / {third}] = resident_bytes();"
+            )
+            after = [
+                f"expect_no_leak({string(f'step {step.number}')}, {memory}, {third}, {real(step.leak_limit)});"
+            ]
+        return (
+            braced(f"for (size_t {counter} = 0; {counter} < {integer(loop.count)}; {counter}++)", body)
+            + after
+        )
 
     def _timed(self, step: ops.Step, lines: list[str]) -> list[str]:
         """Returns the statements of a step, or of one round of it, between two readings of the clock."""
@@ -142,10 +156,15 @@ class _RunWriter:
         self.functions.append(braced(f"static void *{name}(void *user_data)", [*body, "return user_data;"]))
         return name
 
-    def _callback(self, outer: ShortPrinter, callback: ops.Callback, registration: Iterable[ops.Op]) -> list[str]:
+    def _callback(
+        self, outer: ShortPrinter, callback: ops.Callback, registration: Iterable[ops.Op]
+    ) -> list[str]:
         """Adds a callback's function, and returns the statements that register it."""
         layout, captured = self.layout, self.layout.survey.captured(callback)
-        printer, name = self._printer([*captured, *callback.own]), layout.file.identifier(f"on {callback.name}")
+        printer, name = (
+            self._printer([*captured, *callback.own]),
+            layout.file.identifier(f"on {callback.name}"),
+        )
         printer.depth = 1  # it may run more than once
         copies = [
             f"{printer.name(variable)} = ({layout.plan.variables[variable]})((registration *)user_data)->captured[{at}];"
@@ -166,7 +185,10 @@ class _RunWriter:
         layout.callback_function, record = name, outer.name(callback.name)
         values = ", ".join(f"(uintptr_t){outer.name(variable)}" for variable in captured)
         listed = f"(uintptr_t[]){{{values}}}" if captured else "NULL"
-        return [f"{record} = new_registration({record}, {listed}, {len(captured)});", *outer.statements(registration)]
+        return [
+            f"{record} = new_registration({record}, {listed}, {len(captured)});",
+            *outer.statements(registration),
+        ]
 
 
 def _declarations(types: Mapping[str, str], start: str) -> list[str]:

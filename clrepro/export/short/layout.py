@@ -56,7 +56,9 @@ class FileLayout:
     def wanted(self) -> set[tuple[Run, str]]:
         """The variants and keys of the checks whose values another run expects."""
         plans = ((run, reference_variants(self.spec.plans[run])) for run in self.runs)
-        return {(name, key) for run, found in plans for name, keys in found.items() if name != run for key in keys}
+        return {
+            (name, key) for run, found in plans for name, keys in found.items() if name != run for key in keys
+        }
 
 
 @dataclass
@@ -147,7 +149,11 @@ class RunLayout:
     def is_source(self, name: str) -> bool:
         """Returns whether the block is a string at file scope."""
         data = self.survey.blocks[name].data
-        return name in self.survey.sources and data is not None and self.block(name) is self.file.sources.get(data)
+        return (
+            name in self.survey.sources
+            and data is not None
+            and self.block(name) is self.file.sources.get(data)
+        )
 
     def _source(self, name: str) -> Array | None:
         data, sources = self.survey.blocks[name].data, self.file.sources
@@ -174,7 +180,9 @@ class RunLayout:
         is_in_threads = self.plan.is_concurrent and not is_shared and is_changed
         is_allocated = block.name in survey.exposed or is_in_threads
         if block.data is not None:
-            return self.file.arrays.array(name, block.data, is_allocated or (is_changed and bool(self.reference)))
+            return self.file.arrays.array(
+                name, block.data, is_allocated or (is_changed and bool(self.reference))
+            )
         element = survey.elements.get(block.name, BYTE)
         count = -(-block.size // element.scalar_size)
         array = zeroed(name, f"cl_{element.scalar}", count, element.scalar_size, is_allocated)
@@ -212,7 +220,10 @@ class RunLayout:
         text = expected["stdout"].replace("\r\n", "\n").replace("\r", "\n")
         actual = "printed_text(printed)"
         if expected.get("stdout_order") == "any":
-            lines = sorted(text.removesuffix("\n").split("\n") if text else [], key=lambda line: line.encode(errors="replace"))
+            lines = sorted(
+                text.removesuffix("\n").split("\n") if text else [],
+                key=lambda line: line.encode(errors="replace"),
+            )
             text, actual = "".join(f"{line}\n" for line in lines), f"sort_lines({actual})"
         wanted, got = self.identifier("expected text"), self.identifier("got text")
         return [

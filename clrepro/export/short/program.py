@@ -10,13 +10,13 @@ from clrepro.analysis.source.lookups import SpecHeaders
 from clrepro.analysis.source.search import find_headers
 from clrepro.export import c_text
 from clrepro.export.c_text import INDENT, Identifiers, braced, comment, string
+from clrepro.export.program import _step_comments as step_comments
 from clrepro.export.short import devices, remarks, support
-from clrepro.export.short.arrays import ArrayWriter, content_of
+from clrepro.export.short.arrays import ArrayWriter
 from clrepro.export.short.functions import print_run
 from clrepro.export.short.layout import FileLayout, RunLayout
 from clrepro.export.short.survey import Survey, differing_arguments
-from clrepro.export.step_comments import step_comments
-from clrepro.export.values import MadeFiles
+from clrepro.export.values import MadeFiles, content_of
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.plan import ops
 from clrepro.plan.check import Run, Spec
@@ -66,7 +66,11 @@ def _needed_runs(spec: Spec) -> list[Run]:
     needed: list[Run] = [None]
     for run in needed:
         plan = spec.plans[run]
-        timed = [step.timing.variant for step, _ in ops.walk(plan.steps) if step.timing] if plan.is_measured else []
+        timed = (
+            [step.timing.variant for step, _ in ops.walk(plan.steps) if step.timing]
+            if plan.is_measured
+            else []
+        )
         needed += [name for name in dict.fromkeys([*reference_variants(plan), *timed]) if name not in needed]
     return [run for run in run_order(spec.plans) if run in needed[1:]] + [None]
 
@@ -104,11 +108,15 @@ class _Assembly:
         build = f"cc {shlex.quote('./' * self.name.startswith('-') + self.name)} -o {stem} {libraries}"
         build += f" && ./{stem}"
         spec_paths = sorted({*file.arrays.loaded, *headers})
-        made = {f"{file.arrays.folder}/{path}": content for path, content in file.arrays.made.contents.items()}
+        made = {
+            f"{file.arrays.folder}/{path}": content for path, content in file.arrays.made.contents.items()
+        }
         opening = comment(remarks.opening(spec, build, [*spec_paths, *made]))
         kernel_lines = {id(line) for source in sources for line in source[1:]}
         lines = [
-            part for line in (*opening, *preamble, *code) for part in ([line] if id(line) in kernel_lines else c_text.wrapped(line))
+            part
+            for line in (*opening, *preamble, *code)
+            for part in ([line] if id(line) in kernel_lines else c_text.wrapped(line))
         ]
         own_lines = len(lines) - sum(len(source) - 1 for source in sources)
         return ShortProgram("\n".join(lines) + "\n", build, spec_paths, made, own_lines, unchecked)
@@ -123,7 +131,11 @@ class _Assembly:
         if layout.run is None:
             is_small = len(layout.survey.sites) <= _MOST_COMMENTED_OPERATIONS
             comments = {**remarks.failure_marks(self.spec)}
-            comments |= {where: text for where, text in step_comments(self.spec, None).items() if text} if is_small else {}
+            comments |= (
+                {where: text for where, text in step_comments(self.spec, None).items() if text}
+                if is_small
+                else {}
+            )
         above, body = print_run(layout, comments)
         self.parts += above
         return body
@@ -141,18 +153,25 @@ class _Assembly:
             return {None: ["", *self._body(self._layout(None, plans[0]))]}
         if len(runs) == len(plans) == 2 and plans[0] and plans[1] and not self.file.forks:
             differing = differing_arguments(plans[1], plans[0])
-            if differing is not None and self.spec.runs[runs[0]].get("requires") == self.spec.document.get("requires"):
+            if differing is not None and self.spec.runs[runs[0]].get("requires") == self.spec.document.get(
+                "requires"
+            ):
                 layout = self._layout(None, plans[1])
                 layout.reference, layout.reference_arguments = runs[0], differing
                 name = self._function("run", layout, "int is_reference")
-                return {runs[0]: [f"{name}(1); {comment(f'the variant {runs[0]}'[:60])[0]}"], None: [f"{name}(0);"]}
+                return {
+                    runs[0]: [f"{name}(1); {comment(f'the variant {runs[0]}'[:60])[0]}"],
+                    None: [f"{name}(0);"],
+                }
         return {run: self._dispatch(run) for run in runs}
 
     def _dispatch(self, run: Run) -> list[str]:
         lines: list[str] = []
         for condition, plan, refusal in self.branches[run]:
             hint = "run" if run is None else f"run {run}"
-            statement = f"{self._function(hint, self._layout(run, plan))}();" if plan else devices.skip(refusal)
+            statement = (
+                f"{self._function(hint, self._layout(run, plan))}();" if plan else devices.skip(refusal)
+            )
             head = "else " * bool(lines) + f"if ({condition})" * bool(condition)
             lines += [head.strip(), INDENT + statement] if head else [statement]
         return lines
@@ -167,10 +186,17 @@ class _Assembly:
             settings = [_setting(name, value) for name, value in document.get("env", {}).items()]
             if not support.is_needed("device", words) and not support.is_needed("platform", words):
                 return settings  # its first call may be the point
-            return [*settings, *devices.selection(document), *[devices.FIND_PLATFORM] * support.is_needed("platform", words)]
+            return [
+                *settings,
+                *devices.selection(document),
+                *[devices.FIND_PLATFORM] * support.is_needed("platform", words),
+            ]
 
         for run in file.runs[:-1] if file.forks else ():
-            lines += [*braced("if (!fork())", [*start(run), *calls[run], "exit(0);"]), f"await_variant({string(run)});"]
+            lines += [
+                *braced("if (!fork())", [*start(run), *calls[run], "exit(0);"]),
+                f"await_variant({string(run)});",
+            ]
         lines += start(None)
         lines += [line for run in file.runs[:-1] if not file.forks for line in calls[run]]
         if "printed" in words:

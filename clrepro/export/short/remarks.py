@@ -50,7 +50,9 @@ def _failure(signature: Document) -> str:
 
 def failure_marks(spec: Spec) -> dict[tuple[str | int, ...], str]:
     """Returns a remark for each step that `observed` names, by its place."""
-    named = {name for item in as_list(spec.document.get("observed", [])) for name in as_list(item.get("step", []))}
+    named = {
+        name for item in as_list(spec.document.get("observed", [])) for name in as_list(item.get("step", []))
+    }
     steps = (step for step, _ in ops.walk(spec.plans[None].steps)) if named else ()
     return {step.where: "The reported failure is here." for step in steps if named & set(step.names[:1])}
 

@@ -46,8 +46,15 @@ class ShortPrinter(StatementPrinter):
 
     def _scalar(self, value: ops.Scalar, ctype: str = "void*") -> str:
         text = super()._scalar(value, ctype)
-        if isinstance(value, ops.Variable) and value.name in self.layout.survey.blocks and text.isidentifier():
-            is_fit = ctype in ("void*", self.layout.block(value.name).ctype.replace("cl_uchar", "unsigned char") + "*")
+        if (
+            isinstance(value, ops.Variable)
+            and value.name in self.layout.survey.blocks
+            and text.isidentifier()
+        ):
+            is_fit = ctype in (
+                "void*",
+                self.layout.block(value.name).ctype.replace("cl_uchar", "unsigned char") + "*",
+            )
             return text if is_fit else f"(void *){text}"
         return text
 
@@ -58,7 +65,9 @@ class ShortPrinter(StatementPrinter):
         if parameter.name not in self._other_arguments:
             return own
         cast = "(const void *)" * isinstance(value, ops.Bytes)
-        return f"is_reference ? {cast}{super()._value(self._other_arguments[parameter.name], parameter)} : {own}"
+        return (
+            f"is_reference ? {cast}{super()._value(self._other_arguments[parameter.name], parameter)} : {own}"
+        )
 
     def _guarded(self, addresses: str, count: int) -> str:
         return f"at_page_end({addresses}, {count} * sizeof(void *))"
@@ -114,14 +123,23 @@ class ShortPrinter(StatementPrinter):
             assert call.result is not None, call
             target, has_status = self._target(call.result), ops.Status() in call.args
             self.written.add(call.result)
-            made, code = f"{target} = {text};", "status" if has_status else f"{self.name(call.result)} ? 0 : INT32_MIN"
+            made, code = (
+                f"{target} = {text};",
+                "status" if has_status else f"{self.name(call.result)} ? 0 : INT32_MIN",
+            )
             if len(self.declared) > known and not (after or self.depth or self._conditions):
                 self.declared_in_place.add(target)
                 made = declarator(self.declared[target], made)
             if not has_status and call.accept == ops.SUCCESS:
-                return self._in_block(before, [made, f'if (!{target}) FAIL("{row.name} returned NULL\\n");'], after)
+                return self._in_block(
+                    before, [made, f'if (!{target}) FAIL("{row.name} returned NULL\\n");'], after
+                )
         if row.action is Action.BUILD and self.layout.prints_logs and call.accept == ops.SUCCESS:
-            program = ops.Variable(call.result) if call.result else ops.arguments_of(call)[row.name_of(Role.SUBJECT)]
+            program = (
+                ops.Variable(call.result)
+                if call.result
+                else ops.arguments_of(call)[row.name_of(Role.SUBJECT)]
+            )
             if isinstance(program, ops.Variable):
                 code = f"with_log({self._scalar(program, 'cl_program')}, {code})"
         if call.accept != ops.SUCCESS:
@@ -147,7 +165,10 @@ class ShortPrinter(StatementPrinter):
             error_name(code) + f" ({code})" * (error_name(code) != str(code)) for code in call.accept
         )
         message = string(f"{call.function}: expected {expected}, got %d\n")
-        lines = [f"if ({' && '.join(f'status != {code}' for code in codes)})", f"{INDENT}FAIL({message}, status);"]
+        lines = [
+            f"if ({' && '.join(f'status != {code}' for code in codes)})",
+            f"{INDENT}FAIL({message}, status);",
+        ]
         if call.stop:
             lines += braced("if (status != CL_SUCCESS)", self.layout.stop(call))
         if call.on_success:
@@ -162,7 +183,10 @@ class ShortPrinter(StatementPrinter):
     def _copy_rows(self, copy: ops.CopyRows) -> list[str]:
         rows = copy.rows
         pitches = f"i / {rows.count} * {self._number(rows.slice_pitch)} + i % {rows.count} * {self._number(rows.row_pitch)}"
-        ends = [f"(char *){self._scalar(rows.start)} + {pitches}", f"(char *){self._scalar(copy.packed)} + i * {rows.width}"]
+        ends = [
+            f"(char *){self._scalar(rows.start)} + {pitches}",
+            f"(char *){self._scalar(copy.packed)} + i * {rows.width}",
+        ]
         target, source = ends if copy.to_image else reversed(ends)
         return [
             f"for (size_t i = 0; i < {rows.count * rows.slices}; i++)",
@@ -172,7 +196,9 @@ class ShortPrinter(StatementPrinter):
     def _typed(self, check: ops.Check) -> str:
         """Returns the address of a check's values, as a pointer that their comparison takes."""
         text, block = self._scalar(check.source), check.source.name
-        is_other = block in self.layout.survey.blocks and self.layout.block(block).ctype != f"cl_{check.type.scalar}"
+        is_other = (
+            block in self.layout.survey.blocks and self.layout.block(block).ctype != f"cl_{check.type.scalar}"
+        )
         return f"(void *){text}" if is_other and text.isidentifier() else text
 
     def _defer(self, check: ops.Check) -> list[str]:
@@ -206,7 +232,9 @@ class ShortPrinter(StatementPrinter):
             numbers = [f"(cl_{element.scalar}){self._number(number)}" for number in check.expect.numbers]
             expected = f"(cl_{element.scalar}[]){{{', '.join(numbers)}}}"
             if len(numbers) < (count := check.count * element.stored_lanes):
-                expected = layout.add(zeroed(layout.identifier("expected"), f"cl_{element.scalar}", count, element.scalar_size))
+                expected = layout.add(
+                    zeroed(layout.identifier("expected"), f"cl_{element.scalar}", count, element.scalar_size)
+                )
                 lines.append(f"for (size_t i = 0; i < {count}; i++) {expected}[i] = {numbers[0]};")
         else:
             assert check.expect is not None
@@ -226,7 +254,9 @@ class ShortPrinter(StatementPrinter):
             yield integer(int(min(tolerance.ulp, 2**64 - 1)))
         if tolerance.each:
             element = TYPES[check.type.scalar]
-            yield self.layout.constant(Data(element, len(tolerance.each) // element.size, Raw(tolerance.each)), "bounds")
+            yield self.layout.constant(
+                Data(element, len(tolerance.each) // element.size, Raw(tolerance.each)), "bounds"
+            )
         if tolerance.outliers:
             yield integer(tolerance.outliers)
 
@@ -237,12 +267,18 @@ class ShortPrinter(StatementPrinter):
         return [f"if ({failed})", f"{INDENT}FAIL({message}, {string(check.subject)}, {expected}, {text});"]
 
     def _check_number(self, check: ops.CheckNumber) -> list[str]:
-        cast, code = ("(long long)", "%lld") if scalar_name(self._type(check.name)) == "int" else ("(unsigned long long)", "%llu")
+        cast, code = (
+            ("(long long)", "%lld")
+            if scalar_name(self._type(check.name)) == "int"
+            else ("(unsigned long long)", "%llu")
+        )
         actual, bound = f"{cast}{self._number(ops.Variable(check.name))}", self._number(check.expected)
         bound = cast + (f"({bound})" if " " in bound else bound)
         operator = _OPERATORS.get(check.relation)
         failed = f"{actual} {operator} {bound}" if operator else f"~{actual} & {bound}"
-        message = string(f"{check.subject.replace('%', '%%')}: expected {_WORDING[check.relation]}{code}, got {code}\n")
+        message = string(
+            f"{check.subject.replace('%', '%%')}: expected {_WORDING[check.relation]}{code}, got {code}\n"
+        )
         return [f"if ({failed})", f"{INDENT}FAIL({message}, {bound}, {actual});"]
 
     def _called(self, called: ops.Called) -> Iterator[str]:

@@ -10,7 +10,9 @@ from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Function, Parameter, find_function
 from clrepro.opencl.types import HANDLES, scalar_name
 
-_TEXT_OR_WORD = re.compile(r""""(?:[^"\\\n]+|\\.)*"|'(?:[^'\\\n]|\\.)*'|/\*.*?\*/|(\b[A-Za-z_]\w*)""", re.DOTALL)
+_TEXT_OR_WORD = re.compile(
+    r""""(?:[^"\\\n]+|\\.)*"|'(?:[^'\\\n]|\\.)*'|/\*.*?\*/|(\b[A-Za-z_]\w*)""", re.DOTALL
+)
 _HEADERS = {
     "CL/cl_half.h": "cl_half_to_float",
     "ctype.h": "tolower",
@@ -113,7 +115,9 @@ def _is_undeclared(word: str) -> bool:
 def _declaration(word: str) -> str:
     if word in VALUES:
         return f"#define {word} {VALUES[word]:#x}"
-    return f"typedef struct _{word} *{word};" if word in HANDLES else f"typedef cl_{scalar_name(word)} {word};"
+    return (
+        f"typedef struct _{word} *{word};" if word in HANDLES else f"typedef cl_{scalar_name(word)} {word};"
+    )
 
 
 def _extension_function(row: Function) -> list[str]:

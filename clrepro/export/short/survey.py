@@ -38,7 +38,9 @@ class Survey:
         self.build_options: set[str] = set()
         self.poisoned: set[str] = set()  # the blocks that are filled anew before each use
         self.elements: dict[str, ElementType] = {}  # as which each block is first checked
-        self.scopes: dict[str, set[int]] = defaultdict(set)  # that mention each variable, if there are several
+        self.scopes: dict[str, set[int]] = defaultdict(
+            set
+        )  # that mention each variable, if there are several
         self.reassigned: set[str] = set()
         self._repeated: set[int] = set()
         for site in self.sites:
@@ -56,7 +58,9 @@ class Survey:
             self.sources.update(item.name for item in ops.variables_in(ops.arguments_of(op)["strings"]))
         elif isinstance(op, ops.Call) and op.function in BUILDS:
             options = ops.arguments_of(op)[function(op.function).name_of(Role.OPTIONS)]
-            self.build_options.add(options.content.decode(errors="replace") if isinstance(options, ops.Text) else "")
+            self.build_options.add(
+                options.content.decode(errors="replace") if isinstance(options, ops.Text) else ""
+            )
         elif isinstance(op, ops.Call) and Role.HOST_MEMORY in (row := function(op.function)).by_role:
             arguments = ops.arguments_of(op)
             if (known_value(arguments[row.name_of(Role.MEMORY_FLAGS)]) or 0) & VALUES["CL_MEM_USE_HOST_PTR"]:
@@ -98,7 +102,9 @@ class Survey:
     def shared_use(self, scope: int) -> object:
         """Returns what keeps two copies of a thread from sharing one function, if it differs between them."""
         checks = (site.op for site in self.checks if site.scope == scope and isinstance(site.op, ops.Check))
-        if any(check.deferred or isinstance(check.expect, ops.FromVariant | ops.FromAnswers) for check in checks):
+        if any(
+            check.deferred or isinstance(check.expect, ops.FromVariant | ops.FromAnswers) for check in checks
+        ):
             return scope
         return frozenset(name for name, scopes in self.scopes.items() if scope in scopes and len(scopes) > 1)
 
