@@ -81,14 +81,14 @@ def braced(head: str, lines: Iterable[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *indented(lines), "}"]
 
 
-def wrapped(line: str) -> list[str]:
+def wrapped(line: str, width: int = WIDTH) -> list[str]:
     """Breaks a long statement after commas and between the pieces of a string."""
-    if len(line) <= WIDTH or line.lstrip().startswith(("/*", "*")):
+    if len(line) <= width or line.lstrip().startswith(("/*", "*")):
         return [line]
     margin = line[: len(line) - len(line.lstrip())] + 2 * INDENT
     lines = [""]
     for piece in re.findall(r'(?:"(?:\\.|[^"\\])*"(?! ")|,(?! )|[^",])*(?:, |"(?:\\.|[^"\\])*" |$)', line):
-        if lines[-1].strip() and len(lines[-1] + piece.rstrip()) > WIDTH:
+        if lines[-1].strip() and len(lines[-1] + piece.rstrip()) > width:
             lines.append(margin)
         lines[-1] += piece
     return [part.rstrip() for part in lines if part.strip()]

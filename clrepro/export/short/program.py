@@ -15,6 +15,7 @@ from clrepro.export.short import devices, remarks, support
 from clrepro.export.short.arrays import ArrayWriter
 from clrepro.export.short.functions import print_run
 from clrepro.export.short.layout import FileLayout, RunLayout
+from clrepro.export.short.statements import WIDTH
 from clrepro.export.short.survey import Survey, differing_arguments
 from clrepro.export.values import MadeFiles, content_of
 from clrepro.machine.switches import DRIVER_SWITCHES
@@ -116,7 +117,7 @@ class _Assembly:
         lines = [
             part
             for line in (*opening, *preamble, *code)
-            for part in ([line] if id(line) in kernel_lines else c_text.wrapped(line))
+            for part in ([line] if id(line) in kernel_lines else c_text.wrapped(line, WIDTH))
         ]
         own_lines = len(lines) - sum(len(source) - 1 for source in sources)
         return ShortProgram("\n".join(lines) + "\n", build, spec_paths, made, own_lines, unchecked)

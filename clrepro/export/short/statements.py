@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from clrepro.data.types import BYTE, TYPES
 from clrepro.data.values import Data, Fill, Raw, Tolerance
-from clrepro.export.c_text import INDENT, WIDTH, braced, integer, real, string
+from clrepro.export.c_text import INDENT, braced, integer, real, string
 from clrepro.export.printer import GLOBALS, StatementPrinter
 from clrepro.export.program_files import with_measured_lengths
 from clrepro.export.short.arrays import declarator, repeated_byte, zeroed
@@ -17,6 +17,7 @@ from clrepro.opencl.types import scalar_name
 from clrepro.plan import ops
 from clrepro.results import out_of_order
 
+WIDTH = 120
 _OPERATORS = {"equals": "!=", "at_least": "<", "at_most": ">"}  # under which the check fails
 _WORDING = {"equals": "", "at_least": "at least ", "at_most": "at most ", "contains": "the bits "}
 
@@ -149,7 +150,8 @@ class ShortPrinter(StatementPrinter):
         if row.name in out_of_order.QUEUE_CREATIONS and out_of_order.ABILITY in self.plan.needs:
             refusals = " || ".join(f"status == {name}" for name in out_of_order.REFUSING_ERRORS)
             lines.append(f"if ({refusals}) {skip('this needs out-of-order queues')}")
-        if lines == [made] and len(f"{INDENT * (self.depth + 1)}{made} CHECK({code});") <= WIDTH:
+        room = WIDTH - len(INDENT * (self.depth + 1) + made)  # below zero, the call has a second line to share
+        if lines == [made] and not 0 <= room < len(f" CHECK({code});"):
             return self._in_block(before, [f"{made} CHECK({code});"], after)
         return self._in_block(before, [*lines, f"CHECK({code});"], after)
 
