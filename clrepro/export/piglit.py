@@ -221,9 +221,10 @@ class _Tester:
             case "clCreateImage":
                 self.memory[made] = self._new_image(arguments)
             case "clCreateSampler":
+                addressing = _constant("cl_addressing_mode", arguments["addressing_mode"], "CL_ADDRESS_")
                 self.samplers[made] = (
                     f"sampler normalized_coords {_number(arguments['normalized_coords'])}"
-                    f" addressing_mode {_constant('cl_addressing_mode', arguments['addressing_mode'], 'CL_ADDRESS_')}"
+                    f" addressing_mode {addressing}"
                     f" filter_mode {_constant('cl_filter_mode', arguments['filter_mode'], 'CL_FILTER_')}"
                 )
             case "clSetKernelArg":

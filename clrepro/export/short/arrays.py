@@ -73,7 +73,7 @@ class ArrayWriter:
     loaded: dict[str, None] = field(default_factory=dict)  # the spec's own files
 
     def source(self, name: str, data: Data) -> Array | None:
-        """Returns a kernel's source as a string with a line for each of its own, or None if it is too long."""
+        """Returns a kernel's source as a string, line for line, or None if it is too long."""
         if data.size > _LONGEST_SOURCE:
             return None
         lines = [string(line) for line in self._content(data).splitlines(keepends=True)] or ['""']

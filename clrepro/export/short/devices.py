@@ -68,7 +68,7 @@ def selection(document: Document) -> list[str]:
         "    if (!clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 16, devices + device_count, &found))",
         "        device_count += found < 16 ? found : 16;",
     ]
-    selector, captured_on = document.get("device", {}), document.get("captured_on")
+    selector, captured_on = document.get("device", {}), document.get("captured_on", {})
     tests = list(_selector_tests(selector))
     is_preference = bool(captured_on) and not tests
     if is_preference:
@@ -89,6 +89,18 @@ def selection(document: Document) -> list[str]:
         'char device_name[1024] = "";',
         "clGetDeviceInfo(device = devices[chosen], CL_DEVICE_NAME, sizeof device_name, device_name, NULL);",
         'fprintf(stderr, "device %u (of 0 to %u): %s\\n", chosen, device_count - 1, device_name);',
+    ]
+
+
+def platform_selection() -> list[str]:
+    """Returns the statements that set `platform` alone, for a run that must be the first to list devices."""
+    return [
+        "cl_platform_id platforms[16];",
+        "cl_uint platform_count = 0, chosen = argc > 1 ? atoi(argv[1]) : 0;",
+        "clGetPlatformIDs(16, platforms, &platform_count);",
+        f"if (chosen >= platform_count || chosen >= 16) {skip('there is no such platform')}",
+        "platform = platforms[chosen];",
+        'fprintf(stderr, "platform %u (of 0 to %u)\\n", chosen, platform_count - 1);',
     ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from clrepro.export.c_text import braced, comment, integer, real, string
+from clrepro.export.c_text import braced, comment, integer, real
 from clrepro.export.short.arrays import declarator, zeroed
 from clrepro.export.short.devices import requirements
 from clrepro.export.short.layout import RunLayout
@@ -79,7 +79,6 @@ class _RunWriter:
     def _steps(self, printer: ShortPrinter, steps: Steps) -> list[str]:
         lines: list[str] = []
         for step in steps:
-            printer.step = step
             statements = self._step(printer, step)
             if not printer.depth:
                 statements, self.judgements = statements + self.judgements, []
@@ -89,58 +88,60 @@ class _RunWriter:
         return lines
 
     def _step(self, printer: ShortPrinter, step: ops.Step) -> list[str]:
-        match step.ops[0]:
-            case ops.Loop() as loop:
-                return self._loop(printer, step, loop)
-            case ops.Threads() as threads:
-                lines = self._threads(threads)
-            case ops.Callback() as callback:
-                lines = self._callback(printer, callback, step.ops[1:])
+        """Returns the statements of a step. If it is timed, they or each round of them read the clock."""
+        timer = self._timer(step)
+        printer.timers += [timer] if timer else []
+        match first := step.ops[0]:
+            case ops.Loop():
+                printer.depth += 1
+                lines = self._steps(printer, first.steps)
+                printer.depth -= 1
+            case ops.Threads():
+                lines = self._threads(first)
+            case ops.Callback():
+                lines = self._callback(printer, first, step.ops[1:])
             case _:
                 lines = printer.statements(step.ops)
-        return self._timed(step, lines)
+        if timer:
+            printer.timers.pop()
+            lines = [f"{timer} = -seconds_now();", *lines, f"{timer[:-1]}++] += seconds_now();"]
+        return self._loop(step, first, lines, printer.depth + 1) if isinstance(first, ops.Loop) else lines
 
-    def _loop(self, printer: ShortPrinter, step: ops.Step, loop: ops.Loop) -> list[str]:
-        printer.depth += 1
-        counter = f"round{printer.depth if printer.depth > 1 else ''}"
-        body, after = self._timed(step, self._steps(printer, loop.steps)), []
-        printer.depth -= 1
-        if step.leak_limit is not None:
-            memory, third = (
-                self.layout.add(zeroed(self.layout.identifier("memory"), "double", 3, 8)),
-                loop.count // 3,
-            )
-            left = f"({loop.count - 1} - {counter})"
-            body.append(
-                f"if ({left} % {third} == 0 && {left} <= {2 * third}) {memory}[2 - {left} / {third}] = resident_bytes();"
-            )
-            after = [
-                f"expect_no_leak({string(f'step {step.number}')}, {memory}, {third}, {real(step.leak_limit)});"
-            ]
-        return (
-            braced(f"for (size_t {counter} = 0; {counter} < {integer(loop.count)}; {counter}++)", body)
-            + after
-        )
+    def _loop(self, step: ops.Step, loop: ops.Loop, body: list[str], depth: int) -> list[str]:
+        counter = f"round{depth if depth > 1 else ''}"
+        head = f"for (size_t {counter} = 0; {counter} < {integer(loop.count)}; {counter}++)"
+        if step.leak_limit is None:
+            return braced(head, body)
+        memory = self.layout.add(zeroed(self.layout.identifier("memory"), "double", 3, 8))
+        third, left = loop.count // 3, f"({loop.count - 1} - {counter})"
+        is_due = f"{left} % {third} == 0 && {left} <= {2 * third}"
+        sample = f"if ({is_due}) {memory}[2 - {left} / {third}] = resident_bytes();"
+        limit = real(step.leak_limit + _own_bytes(loop.steps))
+        return [
+            *braced(head, [*body, sample]),
+            f'expect_no_leak("step {step.number}", {memory}, {third}, {limit});',
+        ]
 
-    def _timed(self, step: ops.Step, lines: list[str]) -> list[str]:
-        """Returns the statements of a step, or of one round of it, between two readings of the clock."""
+    def _timer(self, step: ops.Step) -> str | None:
+        """Returns the element of an array that takes this round's time, and has the times judged later."""
         layout, timing = self.layout, step.timing
         if timing is None:
-            return lines
+            return None
+        key = f"{timing.key}#time"
         if layout.run is None:
             seconds = layout.add(zeroed(layout.identifier("seconds"), "double", timing.rounds, 8))
         else:
-            seconds = layout.file.save(layout.run, f"{timing.key}#time", "double", timing.rounds, 8)
-            layout.file.saved_rounds[layout.run, f"{timing.key}#time"] = timing.rounds
-        self.times[timing.key], turn = f"{seconds}, {timing.rounds}", layout.counter("timed")
+            seconds = layout.file.save(layout.run, key, "double", timing.rounds, 8)
+            layout.file.saved_rounds[layout.run, key] = timing.rounds
+        self.times[timing.key] = f"{seconds}, {timing.rounds}"
         if timing.at_most is not None and layout.run is None:
             reference = self.times[timing.of] if timing.of else "(double[]){1}, 1"
             if timing.variant:
-                key = timing.variant, f"{timing.key}#time"
-                reference = f"{layout.file.saved[key].name}, {layout.file.saved_rounds[key]}"
-            arguments = string(f"step {step.number}"), self.times[timing.key], reference, real(timing.at_most)
+                saved = timing.variant, key
+                reference = f"{layout.file.saved[saved].name}, {layout.file.saved_rounds[saved]}"
+            arguments = f'"step {step.number}"', self.times[timing.key], reference, real(timing.at_most)
             self.judgements.append(f"expect_time({', '.join(arguments)});")
-        return [f"{seconds}[{turn}] = -seconds_now();", *lines, f"{seconds}[{turn}++] += seconds_now();"]
+        return f"{seconds}[{layout.counter('timed')}]"
 
     def _threads(self, threads: ops.Threads) -> list[str]:
         survey = self.layout.survey
@@ -166,10 +167,13 @@ class _RunWriter:
             layout.file.identifier(f"on {callback.name}"),
         )
         printer.depth = 1  # it may run more than once
-        copies = [
-            f"{printer.name(variable)} = ({layout.plan.variables[variable]})((registration *)user_data)->captured[{at}];"
-            for at, variable in enumerate(captured)
-        ]
+        copies = []
+        for at, variable in enumerate(captured):
+            ctype, copy = layout.plan.variables[variable], printer.name(variable)
+            printer.declared_in_place.add(copy)
+            copies.append(
+                f"{declarator(ctype, copy)} = ({ctype})((registration *)user_data)->captured[{at}];"
+            )
         body = self._body(printer, copies + self._steps(printer, callback.steps))
         subject = next(
             value.subject
@@ -189,6 +193,20 @@ class _RunWriter:
             f"{record} = new_registration({record}, {listed}, {len(captured)});",
             *outer.statements(registration),
         ]
+
+
+def _own_bytes(steps: Steps) -> int:
+    """Returns the memory that the program itself takes for good in one round of these steps."""
+    total = 0
+    for step in steps:
+        total += 8 * bool(step.timing)
+        for op in ops.flatten(step.ops):
+            if isinstance(op, ops.Allocate):
+                total += op.size + (160 if op.size < 4096 else 4128)
+            elif isinstance(op, ops.Callback):
+                total += 32 + 8 * len(op.captured)
+            total += _own_bytes(ops.inner_steps(op)) * (op.count if isinstance(op, ops.Loop) else 1)
+    return total
 
 
 def _declarations(types: Mapping[str, str], start: str) -> list[str]:

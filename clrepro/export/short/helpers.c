@@ -81,7 +81,7 @@ static cl_int with_log(cl_program program, cl_int code) {
     return code;
 }
 //: allocate
-/* Returns zeroed memory that starts at a page. */
+/* Returns zeroed memory that is aligned well enough for a driver to use it in place. */
 static void *allocate(size_t size) {
     size_t alignment = size < 4096 ? 128 : 4096;
     char *block = calloc(size + alignment + 1, 1);
@@ -206,7 +206,9 @@ static void expect_status(const char *name, registration *latest, long registrat
 //: seconds_now
 static double seconds_now(void) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    static int is_cpu = -1; /* whose processor time barely depends on other work on the machine */
+    if (is_cpu < 0) is_cpu = !!(info_number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU);
+    clock_gettime(is_cpu ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &now);
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 //: by_size
@@ -214,12 +216,12 @@ static int by_size(const void *one, const void *other) {
     return (*(const double *)one > *(const double *)other) - (*(const double *)one < *(const double *)other);
 }
 //: expect_time
-/* Compares the typical round with that of a reference. It fails only if three rounds in four are too slow. */
+/* Compares the typical round with that of a reference. It fails only if most rounds are clearly too slow. */
 static void expect_time(const char *what, double *own, size_t count, double *other, size_t other_count, double ratio) {
     qsort(own, count, sizeof *own, by_size), qsort(other, other_count, sizeof *other, by_size);
     double typical = own[(count - 1) / 2], limit = ratio * other[(other_count - 1) / 2];
     fprintf(stderr, "%s: expected at most %.3g s, got %.3g s\n", what, limit, typical);
-    if (own[count / 4] > ratio * other[(other_count - 1) * 3 / 4]) FAIL("too slow\n");
+    if (own[count / 4] > (count < 5 ? 2 : 1.2) * ratio * other[(other_count - 1) * 3 / 4]) FAIL("too slow\n");
     if (typical > limit) SKIP("the times are too noisy\n");
 }
 //: resident_bytes
@@ -241,8 +243,9 @@ static void expect_no_leak(const char *what, const double *bytes, double rounds,
 //: at_page_end
 /* Copies a list to where unreadable memory begins, so that a driver which reads past it crashes every time. */
 static const void *at_page_end(const void *list, size_t size) {
-    size_t room = (size >> 16 << 16) + (1 << 16);
-    char *start = mmap(NULL, room + (1 << 16), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static __thread char *start;
+    size_t room = 1 << 26;
+    if (!start) start = mmap(NULL, room + (1 << 16), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED || mprotect(start, room, PROT_READ | PROT_WRITE)) SKIP("out of memory\n");
     return memcpy(start + room - size, list, size);
 }

@@ -11,7 +11,7 @@ from clrepro.export.c_text import Identifiers, string
 from clrepro.export.short.arrays import Array, ArrayWriter, pointer, zeroed
 from clrepro.export.short.comparisons import Comparison
 from clrepro.export.short.devices import skip
-from clrepro.export.short.survey import Site, Survey
+from clrepro.export.short.survey import MAIN, Site, Survey
 from clrepro.plan import ops
 from clrepro.plan.check import Run, Spec
 from clrepro.plan.due_checks import due_output
@@ -177,7 +177,7 @@ class RunLayout:
         hint = "got" if block.name in survey.poisoned else block.name
         name = self.file.identifier(self.prefix * is_shared + hint)
         is_changed = block.data is None or block.name in survey.elements
-        is_in_threads = self.plan.is_concurrent and not is_shared and is_changed
+        is_in_threads = is_changed and MAIN not in survey.scopes.get(block.name, {MAIN}) and not is_shared
         is_allocated = block.name in survey.exposed or is_in_threads
         if block.data is not None:
             return self.file.arrays.array(

@@ -87,6 +87,7 @@ class _Assembly:
         self.branches = {run: devices.branches(spec, run) for run in runs}
         self.parts: list[list[str]] = []  # at file scope
         self.layouts: list[RunLayout] = []
+        self.chooses = ""  # what the program's argument numbers
 
     def program(self) -> ShortProgram:
         file, spec = self.file, self.spec
@@ -112,7 +113,7 @@ class _Assembly:
         made = {
             f"{file.arrays.folder}/{path}": content for path, content in file.arrays.made.contents.items()
         }
-        opening = comment(remarks.opening(spec, build, [*spec_paths, *made]))
+        opening = comment(remarks.opening(spec, f"{build} [{self.chooses} NUMBER]", [*spec_paths, *made]))
         kernel_lines = {id(line) for source in sources for line in source[1:]}
         lines = [
             part
@@ -182,16 +183,20 @@ class _Assembly:
         lines += [line for array in file.saved.values() for line in array.at_file_scope()[1]]
         words = support.words_in(line for part in (*self.parts, *calls.values()) for line in part)
 
+        has_device = support.is_needed("device", words) or any(
+            self.spec.runs[run].get("device") for run in file.runs
+        )
+        self.chooses = "DEVICE" if has_device else "PLATFORM"
+
         def start(run: Run) -> list[str]:
             document = self.spec.runs[run]
             settings = [_setting(name, value) for name, value in document.get("env", {}).items()]
-            if not support.is_needed("device", words) and not support.is_needed("platform", words):
-                return settings  # its first call may be the point
-            return [
-                *settings,
-                *devices.selection(document),
-                *[devices.FIND_PLATFORM] * support.is_needed("platform", words),
-            ]
+            choice = devices.selection(document) if has_device else devices.platform_selection()
+            return (
+                settings
+                + choice
+                + [devices.FIND_PLATFORM] * (has_device and support.is_needed("platform", words))
+            )
 
         for run in file.runs[:-1] if file.forks else ():
             lines += [
@@ -202,9 +207,10 @@ class _Assembly:
         lines += [line for run in file.runs[:-1] if not file.forks for line in calls[run]]
         if "printed" in words:
             self.parts.insert(0, ["static FILE *printed;"])
+            failure = devices.skip("stdout cannot be read back")
             lines += [
                 "fflush(stdout);",
-                f"if (!(printed = tmpfile()) || dup2(fileno(printed), 1) < 0) {devices.skip('stdout cannot be read back')}",
+                f"if (!(printed = tmpfile()) || dup2(fileno(printed), 1) < 0) {failure}",
             ]
         notes = [f"not checked: {what}\n" for what in unchecked]
         endings = [f"fputs({string(text)}, stderr);" for text in (*notes, "all is right\n")]
@@ -230,4 +236,5 @@ def _setting(name: str, value: str) -> str:
     """Returns what sets a driver switch. Any other variable is left to the person, as in a replay."""
     if name in DRIVER_SWITCHES:
         return f"setenv({string(name)}, {string(value)}, 1);"
-    return f"if (!getenv({string(name)})) {devices.skip(f'the spec sets {name}={value}, which is no known driver switch; set it yourself')}"
+    reason = f"the spec sets {name}={value}, which is no known driver switch; set it yourself"
+    return f"if (!getenv({string(name)})) {devices.skip(reason)}"

@@ -24,7 +24,7 @@ def opening(spec: Spec, build: str, files: list[str]) -> str:
     document = spec.document
     reported = " or ".join(dict.fromkeys(filter(None, map(_failure, as_list(document.get("observed", []))))))
     lines = [spec.title, document.get("description", "").strip(), *as_list(document.get("links", []))]
-    lines += [f"Reported: {reported}." * bool(reported), f"Build and run: {build} [DEVICE NUMBER]"]
+    lines += [f"Reported: {reported}." * bool(reported), f"Build and run: {build}"]
     lines += [f"It exits with 0 only if all is right. {MARK}"]
     if document.get("attempts", 1) > 1:
         lines.append(f"The bug shows only sometimes: run it up to {document['attempts']} times.")

@@ -27,10 +27,10 @@ class ShortPrinter(StatementPrinter):
     """Prints the statements of one C function."""
 
     layout: RunLayout
-    step: ops.Step | None = None  # the one that is being printed
     private: frozenset[str] = frozenset()  # the shared variables of which this function has a copy
     declared_in_place: set[str] = field(default_factory=set)
     blocks: dict[str, None] = field(default_factory=dict)  # those that are this function's own
+    timers: list[str] = field(default_factory=list)  # the times that are being taken
     _other_arguments: Mapping[str, ops.Value] = field(default_factory=dict)  # the reference's, in this call
     _conditions: int = 0  # around the statement
 
@@ -84,13 +84,23 @@ class ShortPrinter(StatementPrinter):
             case ops.Call():
                 yield from self._call(op)
                 for check in self.layout.checks_after_waits.get(id(op), ()):
-                    yield from self._check(check, self._typed(check))
+                    yield from self._untimed(self._check(check, self._typed(check)))
             case ops.When():
                 self._conditions += 1
                 yield from self._when(op)
                 self._conditions -= 1
             case ops.Unset(name):
                 yield f"{self._target(name)} = NULL;"
+            case _:
+                yield from self._untimed(list(self._host_work(op)))
+
+    def _untimed(self, lines: list[str]) -> list[str]:
+        """Returns the program's own work, between statements that stop and restart any clocks."""
+        stops, starts = ([f"{timer} {sign}= seconds_now();" for timer in self.timers] for sign in "+-")
+        return stops + lines + starts if lines else []
+
+    def _host_work(self, op: ops.Op) -> Iterator[str]:
+        match op:
             case ops.Allocate(name, size, data):
                 yield f"{self._target(name)} = allocate({size});"
                 yield self._store(ops.Variable(name), data or Data(BYTE, size, Fill(bytes([ops.POISON]))))
@@ -150,7 +160,9 @@ class ShortPrinter(StatementPrinter):
         if row.name in out_of_order.QUEUE_CREATIONS and out_of_order.ABILITY in self.plan.needs:
             refusals = " || ".join(f"status == {name}" for name in out_of_order.REFUSING_ERRORS)
             lines.append(f"if ({refusals}) {skip('this needs out-of-order queues')}")
-        room = WIDTH - len(INDENT * (self.depth + 1) + made)  # below zero, the call has a second line to share
+        room = WIDTH - len(
+            INDENT * (self.depth + 1) + made
+        )  # below zero, the call has a second line to share
         if lines == [made] and not 0 <= room < len(f" CHECK({code});"):
             return self._in_block(before, [f"{made} CHECK({code});"], after)
         return self._in_block(before, [*lines, f"CHECK({code});"], after)
@@ -184,7 +196,8 @@ class ShortPrinter(StatementPrinter):
 
     def _copy_rows(self, copy: ops.CopyRows) -> list[str]:
         rows = copy.rows
-        pitches = f"i / {rows.count} * {self._number(rows.slice_pitch)} + i % {rows.count} * {self._number(rows.row_pitch)}"
+        row_pitch, slice_pitch = self._number(rows.row_pitch), self._number(rows.slice_pitch)
+        pitches = f"i / {rows.count} * {slice_pitch} + i % {rows.count} * {row_pitch}"
         ends = [
             f"(char *){self._scalar(rows.start)} + {pitches}",
             f"(char *){self._scalar(copy.packed)} + i * {rows.width}",
@@ -284,9 +297,9 @@ class ShortPrinter(StatementPrinter):
         return [f"if ({failed})", f"{INDENT}FAIL({message}, {bound}, {actual});"]
 
     def _called(self, called: ops.Called) -> Iterator[str]:
-        assert self.step is not None
+
         subject = f"{string(called.name)}, {self.name(called.name)}, {called.registrations}"
-        yield f"expect_calls({subject}, {called.times}, {real(self.step.timeout)});"
+        yield f"expect_calls({subject}, {called.times}, {real(self.layout.site_of(called).step.timeout)});"
         if called.status is not None:
             bounds = "INT32_MIN, -1" if called.status == ops.FAILED else f"{called.status}, {called.status}"
             yield f"expect_status({subject}, {bounds});"

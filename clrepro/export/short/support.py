@@ -36,11 +36,11 @@ _DEPRECATED = {
     "1_2": "clCreateCommandQueue clCreateSampler clEnqueueTask",
     "2_2": "clSetProgramReleaseCallback",
 }
-# The macros of those headers that an object's name could meet, and the names that the printed code uses itself.
+# The macros of those headers that an object's name could meet, and the printed code's own names.
 _LIBRARY_WORDS = """
-    stdin stdout stderr math_errhandling sched_priority sa_handler sa_sigaction si_pid si_uid si_addr si_status
-    si_value si_int si_ptr si_fd si_band si_utime si_stime si_timerid si_overrun si_lower si_upper si_pkey
-    si_syscall si_arch si_call_addr si_addr_lsb sigev_notify_function sigev_notify_attributes
+    stdin stdout stderr math_errhandling sched_priority sa_handler sa_sigaction si_pid si_uid si_addr
+    si_status si_value si_int si_ptr si_fd si_band si_utime si_stime si_timerid si_overrun si_lower si_upper
+    si_pkey si_syscall si_arch si_call_addr si_addr_lsb sigev_notify_function sigev_notify_attributes
     argc argv atoi atof code fileno fputs getenv i is_reference printed setenv tmpfile user_data
     callback_status callback_subject fflush
     choose_device chosen device_count device_name devices found matches platform_count platforms

@@ -146,7 +146,7 @@ def _sites(steps: Steps, scope: int, rounds: int) -> Iterator[Site]:
 def _written(op: ops.Op) -> list[str]:
     if isinstance(op, ops.Call):
         outputs = [name for value in op.args if isinstance(value, ops.Out) for name in value.names]
-        return outputs + [op.result] if op.result else outputs
+        return [*outputs, op.result] if op.result else outputs
     return [op.name] if isinstance(op, ops.Allocate | ops.Unset | ops.Callback) else []
 
 
