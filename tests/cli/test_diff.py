@@ -51,12 +51,12 @@ def test_a_file_that_describes_no_machine_is_refused(tmp_path, content, cause):
 @pytest.mark.parametrize(
     "recorded", [{"machine": {"switches": {"POCL_DEBUG": "1"}}}, {"experiment": {"env": {"POCL_DEBUG": "1"}}}]
 )
-@pytest.mark.parametrize("files", [["plain", "switched"], ["plain", "both"], ["both"]])
+@pytest.mark.parametrize("files", [["plain", "switched"], ["plain", "both"], ["both"], ["twice", "both"]])
 def test_a_switch_between_two_results_is_named_once(tmp_path, capsys, recorded, files):
     device = {"platform": "PoCL", "name": "cpu", "driver": "7.1"}
     plain = {"clrepro": 1, "bundle": "0" * 64, "verdict": "reproduced", "device": device}
     lines = {"plain": json.dumps(plain), "switched": json.dumps(plain | recorded | {"verdict": "passed"})}
-    for name, text in (lines | {"both": "\n".join(lines.values())}).items():
+    for name, text in (lines | {"both": "\n".join(lines.values()), "twice": lines["plain"] * 2}).items():
         (tmp_path / name).write_text(text)
     assert status_of(["diff", *(str(tmp_path / name) for name in files)]) == 0
     printed = capsys.readouterr().out
