@@ -55,7 +55,8 @@ def may_print(operation: Operation) -> bool:
 def uses_memory(call: Call, memory: Memory) -> bool:
     """Returns whether a command touches an allocation, or is at least given an address in it."""
     given = (value.memory for value in call.values.values() if isinstance(value, Place))
-    return memory in given or any(access.root is memory for access in accesses_of(call))
+    touched = (access.root for access in accesses_of(call) if not access.is_unlikely)
+    return memory in given or memory in touched
 
 
 def _accesses(call: Call) -> list[Access]:

@@ -19,16 +19,11 @@ from clrepro.analysis.stream import (
 )
 from clrepro.data.types import TYPES
 from clrepro.opencl.constants import VALUES, constant_name
-from clrepro.opencl.extensions import USM_ALLOCATORS
+from clrepro.opencl.extensions import INDIRECT_ACCESS, USM_ALLOCATORS
 from clrepro.opencl.functions import Action, Role
 from clrepro.opencl.images import image_extent, pixel_layout
 
 _WIDEST_ELEMENT = 16  # bytes; assumed of a parameter whose type is not known
-# SYCL's runtime sets these switches on every kernel, whether or not it follows any pointer.
-_OPENED_USM = {
-    VALUES[f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind.upper()}_ACCESS_INTEL"]: f"usm_{kind}"
-    for kind in ("host", "device", "shared")
-}
 
 
 def describe_object(ctype: str, call: Call) -> CLObject:
@@ -93,14 +88,16 @@ def describe_exec_info(call: Call, kernel: Kernel, switch: bytes | None) -> None
         kernel.reachable[name] = [place.memory for place in given if place]
     else:
         kernel.reachable[name] = [] if switch is not None and not any(switch) else None
-    kernel.has_exec_info = any(listed != [] for listed in kernel.reachable.values())
+    kernel.has_exec_info = any(
+        listed != [] for name, listed in kernel.reachable.items() if name not in INDIRECT_ACCESS
+    )
 
 
 def indirect_arguments(kernel: Kernel, allocations: Iterable[Memory]) -> tuple[Argument, ...]:
     """Returns an argument for each of the live SVM and USM allocations that a launch may reach."""
     accesses = {}
     for name, listed in kernel.reachable.items():
-        opened = _OPENED_USM.get(name or 0)
+        opened = INDIRECT_ACCESS.get(name or 0)
         for memory in allocations if listed is None else listed:
             if memory.references > 0 and opened in (None, memory.usm):
                 access = access_to(memory, writes=True, is_exact=False)._replace(is_unlikely=bool(opened))

@@ -15,8 +15,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 
+from clrepro.analysis.accesses import uses_memory
 from clrepro.analysis.creation import is_out_of_order
-from clrepro.analysis.stream import Call, CLObject, Operation
+from clrepro.analysis.stream import Call, CLObject, Operation, Place
 from clrepro.analysis.threads import HostThread, Moment, VectorClock, joined, started_after
 from clrepro.opencl.constants import ERRORS
 from clrepro.opencl.functions import Action, Role
@@ -120,6 +121,11 @@ class Ordering:
             pass
         elif action is Action.FINISH and call.queue and (call.queue in self.queues or self.is_concurrent):
             host.awaited = (self._last_of(self._queue(call.queue), call),)
+            self._flush(self.awaited)
+        elif call.function.waits_for_users and isinstance(freed := call.get(Role.SUBJECT), Place):
+            running = self.commands.values() if self.is_concurrent else self.pending
+            users = (command for command in running if uses_memory(command.call, freed.memory))
+            host.awaited = [user for user in users if self.is_done(user.call)]
             self._flush(self.awaited)
         elif action is Action.FLUSH or action is Action.RELEASE:
             self._flush_queue(call.queue or call.get(Role.SUBJECT))

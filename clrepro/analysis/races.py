@@ -145,7 +145,7 @@ def _conflicting_accesses(operation: Operation) -> Sequence[Access]:
     mapping = operation.result if isinstance(operation, Call) else None
     if isinstance(mapping, Mapping) and mapping.is_for_writing:
         return mapped_access(mapping, writes=True)
-    return accesses_of(operation)
+    return [access for access in accesses_of(operation) if not access.is_unlikely]
 
 
 def _is_settled(command: Command | None) -> bool:

@@ -22,6 +22,8 @@ _TEXTS = {
     "callbacks": "Callbacks are not replayed ({}).",
     "polls": "Where the application polled an event or was called back, the steps wait for the event.",
     "extensions": "Extension and graphics-interop calls are left out: {}.",
+    "recordings": "A command buffer is not run, because one of its commands or their data could not be kept.",
+    "pending": "Enqueues that were refused because their command buffer was still running are left out.",
     "properties": "Context properties that hold addresses, as for graphics interop, are left out: {}.",
     "fine": "What the host writes to fine-grained or system SVM is not kept.",
     "pointers": "Pointers inside buffers or arguments would not be valid in another process.",

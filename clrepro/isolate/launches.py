@@ -146,7 +146,9 @@ def describe_arguments(launch: Launch, call: Call, kernel: Kernel) -> None:
     launch.sizes = {key: list(sizes[:dimensions]) for key, sizes in given.items() if isinstance(sizes, tuple)}
     if not dimensions or "global" not in launch.sizes or any(None in row for row in launch.sizes.values()):
         raise CannotIsolate("its sizes are only known at run time")
-    bound = sorted(call.bound, key=lambda argument: argument.index)
+    bound = sorted(
+        (argument for argument in call.bound if not argument.is_indirect), key=lambda argument: argument.index
+    )
     if [argument.index for argument in bound] != list(range(max(len(bound), len(kernel.facts.parameters)))):
         raise CannotIsolate("not all of its arguments are set")
     views = _views([argument for argument in bound if isinstance(argument.passed_object, Memory)])

@@ -1,5 +1,7 @@
 """The optional parts of the extensions that a spec can call, and how a device says that it has them."""
 
+from clrepro.opencl.constants import VALUES
+
 USM, COMMAND_BUFFER = "cl_intel_unified_shared_memory", "cl_khr_command_buffer"
 _CAPABILITIES = "CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR"
 
@@ -25,6 +27,11 @@ USM_ALLOCATORS = {
     "usm_host": "clHostMemAllocINTEL",
     "usm_device": "clDeviceMemAllocINTEL",
     "usm_shared": "clSharedMemAllocINTEL",
+}
+# The exec info that lets a kernel follow pointers into all USM of one kind. SYCL always sets all three.
+INDIRECT_ACCESS = {
+    VALUES[f"CL_KERNEL_EXEC_INFO_INDIRECT_{kind.upper()}_ACCESS_INTEL"]: f"usm_{kind}"
+    for kind in ("host", "device", "shared")
 }
 # Each function of SVM, and the one of USM that takes the same arguments.
 _USM_COUNTERPARTS = {

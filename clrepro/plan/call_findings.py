@@ -4,16 +4,17 @@ import math
 from collections.abc import Iterator
 from itertools import product
 
-from clrepro.analysis.accesses import accesses_of
+from clrepro.analysis.accesses import accesses_of, may_print
 from clrepro.analysis.definedness import SURELY_UNDEFINED, Contents, Uncertainty
 from clrepro.analysis.hazards import Hazard, HazardKind
 from clrepro.analysis.lifetime import is_kept_alive
 from clrepro.analysis.ordering import Command
-from clrepro.analysis.stream import Call, Kernel, Mapping, Operation, Program
+from clrepro.analysis.stream import Call, Mapping, Operation, Program
 from clrepro.opencl.constants import ERRORS, VALUES
 from clrepro.opencl.functions import Action, Role
 from clrepro.plan import ops
 from clrepro.plan.argument_findings import argument_findings
+from clrepro.plan.command_buffer_findings import command_buffer_findings
 from clrepro.plan.constants import known_value
 from clrepro.plan.findings import ANY_SYMPTOM, Finding, FindingKind
 from clrepro.plan.simulation import Simulation, Site
@@ -34,6 +35,7 @@ def call_findings(plan: ops.Plan, files: Files, checks_stdout: bool) -> list[Fin
         if isinstance(operation, Call):
             early_query = operation if _asks_about_running_command(simulation, operation) else None
             findings += _missing_headers(site, operation)
+            findings += command_buffer_findings(simulation, site, operation)
         if early_query:
             findings += _early_answers(simulation, site, early_query)
     for hazard in simulation.hazards:
@@ -198,7 +200,7 @@ class _Races:
             return True
         one, other = (
             [access for access in accesses_of(party) if access.root is hazard.subject]
-            for party in (hazard.operation, hazard.cause)
+            for party in map(_as_command, (hazard.operation, hazard.cause))
         )
         return any(
             known.is_exact and (rival.is_exact or known.start <= rival.start < rival.end <= known.end)
@@ -229,9 +231,15 @@ class _Races:
             return f"{other} and {one} use the same memory in no fixed order; {cure}"
         if not isinstance(hazard.operation, Call):
             return f"the command of {other} may still be running; wait for it first"
+        if hazard.operation.recorded:
+            return f"{other} and {one} use the same memory in no fixed order; add a sync point or a barrier"
         return (
             f"{other} and {one} use the same memory in no fixed order; add 'after', a 'barrier' or a 'finish'"
         )
+
+
+def _as_command(operation: Operation) -> Operation:
+    return operation.recorded or operation if isinstance(operation, Call) else operation
 
 
 def _value_findings(
@@ -240,14 +248,10 @@ def _value_findings(
     """Yields why the values that the operation checks, or may print, need not be the expected ones."""
     races.follow(operation)
     site, ordering = simulation.sites[operation], simulation.timeline.ordering
-    kernel = (
-        operation.get(Role.SUBJECT)
-        if isinstance(operation, Call) and operation in ordering.commands
-        else None
-    )
+    is_command = isinstance(operation, Call) and operation in ordering.commands
     if isinstance(site.op, ops.Check):
         subject, template = "the checked values", _at(site, FindingKind.RACE, "", _WRONG_RESULT)
-    elif checks_stdout and isinstance(kernel, Kernel) and kernel.facts.may_print:
+    elif checks_stdout and is_command and may_print(operation):
         subject, template = (
             "the printed values",
             Finding(FindingKind.RACE, site.step.where, "", frozenset({"wrong-output"})),

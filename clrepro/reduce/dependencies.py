@@ -63,6 +63,7 @@ class _DependencyFinder:
         self._tags: dict[Operation, Tag] = {}
         self._descriptions: dict[Operation, Hashable] = {}  # all but the data that decides what each does
         self._open_maps: dict[Mapping, Tag] = {}
+        self._recorders: dict[Call, Call] = {}  # each recorded command, and the call that recorded it
         self._stdout = Memory("stdout", size=1)
         self._program_variables: dict[CLObject | None, Memory] = {}
 
@@ -243,7 +244,18 @@ class _DependencyFinder:
             self.plan.kinds.get(op.result or "") is VariableKind.IMPLIED_KERNEL,
         )
         if call.action in (Action.SET_ARGUMENT, Action.SET_EXEC_INFO) and isinstance(subject, Kernel):
-            self._provenance(subject).settings[call.get(Role.INDEX)] = tag, description
+            setting = call.get(Role.INDEX), call.values.get("param_name")
+            self._provenance(subject).settings[setting] = tag, description
+        elif call.recorded:  # a command buffer can do without any one of its commands
+            kernel = call.recorded.get(Role.SUBJECT)
+            settings = self._note_launch(call, kernel, tag) if isinstance(kernel, Kernel) else None
+            description = description, settings
+            self._recorders[call.recorded] = call
+        elif call.action is Action.RUN_RECORDED:
+            recorders = [self._recorders[command] for command in call.commands]
+            self.flow.feeds[tag].update(self._tags[recorder] for recorder in recorders)
+            self.flow.launches.add(tag)
+            description = description, tuple(self._descriptions[recorder] for recorder in recorders)
         elif call.action is Action.LAUNCH and isinstance(subject, Kernel):
             description = description, self._note_launch(call, subject, tag)
         elif isinstance(call.result, Mapping):

@@ -126,7 +126,7 @@ class _Origins:
             for command in call.commands:
                 self.follow(command, may_be_refused)
             return
-        accesses = accesses_of(operation)
+        accesses = [access for access in accesses_of(operation) if not access.is_unlikely]
         inputs = {self.of(access) for access in accesses if access.reads}
         values = reduce(CheckedValues.joined, inputs, CheckedValues())
         if call and call.action is Action.LAUNCH:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from clrepro.analysis.lifetime import is_kept_alive
 from clrepro.analysis.ranges import Ranges
 from clrepro.analysis.stream import CLObject, Memory, Place
 from clrepro.capture.recording.journal import NOT_KEPT, Journal, JournalRecord, damaged
@@ -24,6 +25,7 @@ class Decoder:
         self.svm: Ranges[tuple[Memory, int] | None] = Ranges(None)
         self.allocations: dict[Memory, int] = {}
         self.unusable: list[CLObject] = []  # the latest call's objects that are foreign or released
+        self.released: list[int] = []  # the handles that a driver may give to a new object
         self._lists: dict[tuple[int, str], tuple[int, ...]] = {}
 
     def values(self, record: JournalRecord) -> dict[str, Any]:
@@ -43,6 +45,14 @@ class Decoder:
         if found.is_foreign or found.references <= 0:
             self.unusable.append(found)
         return found
+
+    def forget_released(self) -> None:
+        """Notes a call that may have made objects unseen, with the handles of released ones."""
+        for handle in self.released:
+            found = self.objects.get(handle)
+            if found and found.references <= 0 and not is_kept_alive(found):
+                del self.objects[handle]
+        self.released.clear()
 
     def place(self, address: int) -> Place | int:
         """Returns the place in SVM that an address leads to. Any other address stays a number."""
@@ -127,7 +137,7 @@ def _decoder(owner: Function, parameter: Parameter) -> _Decode | None:
         case ArgumentEncoding.LIST if parameter.role is Role.BUFFER_REGION:
             return _buffer_region
         case ArgumentEncoding.LIST if element != "void":
-            return lambda decoder, word, _: decoder.numbers(word)  # the other lists are all of size_t
+            return lambda decoder, word, _: decoder.numbers(word, element_code(parameter))
         case ArgumentEncoding.LIST | ArgumentEncoding.TEXT:
             return lambda decoder, word, _: decoder.content(word)
         case ArgumentEncoding.TEXTS:
@@ -137,7 +147,9 @@ def _decoder(owner: Function, parameter: Parameter) -> _Decode | None:
         case ArgumentEncoding.PROPERTIES:
             return _properties
         case ArgumentEncoding.WRITTEN:  # handles for now; whoever makes their objects puts those in
-            return lambda decoder, word, _: [] if word == NOT_KEPT else list(decoder.journal.numbers(word))
+            return lambda decoder, word, _: (
+                [] if word == NOT_KEPT else list(decoder.journal.numbers(word, element_code(parameter)))
+            )
     return None
 
 

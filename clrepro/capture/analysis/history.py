@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from clrepro.analysis.creation import describe_build, describe_object
 from clrepro.analysis.lifetime import count_references, note_use
 from clrepro.analysis.stream import CLObject, Kernel, Mapping, Memory, Place, Program
+from clrepro.capture.analysis import command_buffers, usm
 from clrepro.capture.analysis.binaries import BinaryOrigins
 from clrepro.capture.analysis.decoder import Decoder
 from clrepro.capture.analysis.kernel_arguments import Arguments
@@ -18,12 +19,22 @@ from clrepro.capture.analysis.objects import (
     wait_for,
 )
 from clrepro.capture.analysis.pointers import holds_pointers
-from clrepro.capture.analysis.queries import is_kept, query_name, reveals_completion
+from clrepro.capture.analysis.queries import expected_answer, is_kept, query_name, reveals_completion
 from clrepro.capture.caveats import Caveats
-from clrepro.capture.recording.journal import CALLED_BACK, DEVICE, FOREIGN, NOT_KEPT, Journal, JournalRecord
+from clrepro.capture.recording.journal import (
+    CALLED_BACK,
+    DEVICE,
+    DEVICE_WROTE,
+    FOREIGN,
+    HOST_WROTE,
+    NOT_KEPT,
+    Journal,
+    JournalRecord,
+)
 from clrepro.capture.recording.wrappers import ArgumentEncoding, argument_encoding
 from clrepro.opencl.constants import GROUPS, VALUES
 from clrepro.opencl.functions import LAUNCHES, Action, Function, Parameter, Role, find_function, function
+from clrepro.opencl.types import HANDLES
 
 # An extension function that does one of these changes no memory that the capture follows.
 _LEAVES_MEMORY_ALONE = frozenset(
@@ -31,6 +42,7 @@ _LEAVES_MEMORY_ALONE = frozenset(
 )
 _QUESTIONS = (Action.LIST, Action.QUERY, Action.LOOK_UP)
 _SETTINGS = (Action.SET_ARGUMENT, Action.SET_EXEC_INFO)
+_SETS_ADDRESS = ("clSetKernelArgSVMPointer", "clSetKernelArgMemPointerINTEL")
 _UNKNOWN_FUNCTION = Function("an unknown function", "unknown", "-", Action.OTHER_COMMAND)
 
 
@@ -40,7 +52,7 @@ def _filled_lists(called: Function) -> list[Parameter]:
     return [
         parameter
         for parameter in called.parameters
-        if argument_encoding(called, parameter) is ArgumentEncoding.WRITTEN
+        if argument_encoding(called, parameter) is ArgumentEncoding.WRITTEN and parameter.element in HANDLES
     ]
 
 
@@ -53,12 +65,14 @@ class History:
         self.questions: dict[str, None] = {}  # what it asked about platforms and devices, in order
         self._decoder = Decoder(journal)
         self._arguments = Arguments(self._decoder, caveats, self.calls)
+        self._command_buffers = command_buffers.CommandBuffers(caveats)
         self._mappings: dict[int, list[Mapping]] = {}
         self._listened: dict[int, CLObject] = {}
         self._over: set[CLObject] = set()
         self._last_release: dict[CLObject, CapturedCall] = {}
         self._later: list[tuple[int, int, Callable[[], None]]] = []
         self._follow()
+        self.calls[:] = usm.with_host_accesses_placed(self.calls)
 
     def polled(self) -> list[tuple[float, CLObject]]:
         """Returns the events that threads were still polling at the end, and since when."""
@@ -87,7 +101,9 @@ class History:
                 self._called_back(record)
             elif record.name is DEVICE:
                 self._describe_device(record)
-            elif record.name == "clSetKernelArgSVMPointer" and record.returned and not record.code:
+            elif record.name is HOST_WROTE or record.name is DEVICE_WROTE:
+                self.calls += usm.host_access(record, self._decoder, self.caveats)
+            elif record.name in _SETS_ADDRESS and record.returned and not record.code:
                 arguments.take(record.words)
             else:
                 self._core(record)
@@ -179,6 +195,7 @@ class History:
             if call.name in ("clGetPlatformInfo", "clGetDeviceInfo") and not call.code:
                 self.questions.setdefault(query_name(call.name, call.values["param_name"]), None)
             return False
+        call.keys = expected_answer(call)
         return True
 
     def _infer_wait(self, event: CLObject, position: int) -> None:
@@ -219,12 +236,16 @@ class History:
         elif action is Action.BUILD:
             directory = call.data.read().decode(errors="surrogateescape") if call.data else "."
             describe_build(call, self.journal.origin.build_folder(directory))
+        elif action in command_buffers.ACTIONS:
+            self._command_buffers.follow(call)
         elif int in map(type, _svm_addresses(call)):
             call.omitted = True
             self.caveats.add("fine" if call.code == 0 else "unknown", call.name)
         if call.code:
             return
         for counted, _ in count_references(call):
+            if counted.references <= 0:
+                self._decoder.released.append(record.words[0])
             if isinstance(counted, Memory) and counted.is_svm:
                 counted.is_used_after_release = action is Action.FREE  # the command frees it later
                 self._decoder.free(counted)
@@ -235,8 +256,10 @@ class History:
         if action is Action.SET_CALLBACK and subject and subject.ctype == "cl_event":
             self._listened[record.taken] = subject
         elif action is Action.SET_EXEC_INFO and isinstance(subject, Kernel):
-            subject.has_exec_info = call.omitted = True
-            self.caveats.add("pointers")
+            call.omitted |= not usm.keeps_exec_info(call, self._decoder)
+            if call.omitted or isinstance(call.get(Role.EXEC_INFO), list):
+                subject.has_exec_info = True
+                self.caveats.add("pointers")
         elif call.data and action is not Action.BUILD and holds_pointers(self._decoder, call.data):
             self.caveats.add("pointers")
             call.is_incomplete = True
@@ -327,14 +350,22 @@ class History:
         name, subject = self.journal.text(record.words[0]), self._decoder.objects.get(record.words[1])
         self.caveats.add("extensions", name)
         self._arguments.flush()
-        called = find_function(name) or _UNKNOWN_FUNCTION
+        self._when_returned(record, self._forget_released)
+        row = find_function(name)
+        called = row if row and not row.returns else _UNKNOWN_FUNCTION
         is_unknown = called is _UNKNOWN_FUNCTION
         if isinstance(subject, Kernel) and (is_unknown or called.action in _SETTINGS):
             subject.has_exec_info = True
+        elif subject and subject.ctype == "cl_command_buffer_khr":
+            self._command_buffers.incomplete.add(subject)
         if (is_unknown or called.action is Action.CREATE) and 2**16 < record.result < 2**63:
             self._bind(record, record.result, CLObject("foreign", is_foreign=True))
         if called.action not in _LEAVES_MEMORY_ALONE and called.action not in _SETTINGS:
             self.calls.append(CapturedCall(called, {}, omitted=True, is_opaque=True))
+
+    def _forget_released(self) -> None:
+        self._decoder.forget_released()
+        self._arguments.forget()
 
     def _called_back(self, record: JournalRecord) -> None:
         event = self._listened.pop(record.words[0], None)
@@ -360,10 +391,12 @@ def follow_journals(journals: list[Journal], caveats: Caveats) -> list[History]:
 
 def _svm_addresses(call: CapturedCall) -> list[object]:
     """Returns the addresses that the call needs to lie in SVM."""
-    if call.action in (Action.FREE, Action.MIGRATE):
-        return call.get(Role.TARGET) or []
-    role = {Action.FILL: Role.TARGET, Action.MAP: Role.MAPPED, Action.RELEASE: Role.SUBJECT}.get(call.action)
-    return [call.get(role)] if role else []
+    roles = {Action.MAP: Role.MAPPED, Action.RELEASE: Role.SUBJECT, Action.OTHER_COMMAND: Role.ADDRESS}
+    role = (
+        Role.TARGET if call.action in (Action.FREE, Action.MIGRATE, Action.FILL) else roles.get(call.action)
+    )
+    given = call.get(role) if role else None
+    return given if isinstance(given, list) else [given]
 
 
 def _has_own_queue(call: CapturedCall) -> bool:

@@ -40,7 +40,9 @@ class Needs:
     def __init__(self, calls: list[CapturedCall], device: Device) -> None:
         self._device = device
         self._calls = [call for call in calls if not (call.omitted or call.code)]
-        self._launches = [call for call in self._calls if call.action is Action.LAUNCH]
+        self._launches = [
+            command for call in self._calls if (command := call.recorded or call).action is Action.LAUNCH
+        ]
         subjects = dict.fromkeys(launch.get(Role.SUBJECT) for launch in self._launches)
         self._launched = [kernel for kernel in subjects if isinstance(kernel, Kernel)]
         self._builds: list[Call] = [call for call in self._calls if call.name in BUILDS]

@@ -1,6 +1,6 @@
 """Which of an application's queries a spec keeps.
 
-An answer is never checked, since most differ between devices. So a query stays only if any correct driver
+Answers are not checked, since most differ between devices. So a query stays only if any correct driver
 takes it as it was asked: it is about an object, its answer has a fixed size, and OpenCL 1.2 has it.
 """
 
@@ -12,7 +12,7 @@ from clrepro.capture.analysis.objects import (
 )
 from clrepro.data.types import TYPES
 from clrepro.opencl.constants import ANSWERS, VALUES, constant_name
-from clrepro.opencl.functions import Role, function
+from clrepro.opencl.functions import Action, Role, function
 from clrepro.opencl.types import STRUCTS, scalar_name
 from clrepro.spec.problems import Document
 
@@ -48,6 +48,14 @@ def _answer_size(getter: str, value: int) -> int | None:
     if name in _NOT_EVERYWHERE or answer == "text" or answer.endswith("]") or answer in STRUCTS:
         return None
     return TYPES[scalar_name(answer)].size
+
+
+def expected_answer(call: CapturedCall) -> Document | None:
+    """Returns the `expect` of a query that has one right answer: the type of a command buffer's event."""
+    event = call.values.get("event")
+    is_of_command_buffer = event and event.origin and event.origin.action is Action.RUN_RECORDED
+    asks_type = call.returned and call.get(Role.QUERY) == VALUES["CL_EVENT_COMMAND_TYPE"]
+    return {"expect": "CL_COMMAND_COMMAND_BUFFER_KHR"} if is_of_command_buffer and asks_type else None
 
 
 def as_steps(questions: Iterable[str]) -> list[Document]:

@@ -7,6 +7,7 @@ another code, and neither is the bug.
 from functools import cache
 
 from clrepro.opencl.constants import ERRORS
+from clrepro.opencl.extensions import USM_ALLOCATORS
 from clrepro.opencl.functions import LAUNCHES, Action, function, names_with
 
 _ANY_CALL = "OUT_OF_RESOURCES OUT_OF_HOST_MEMORY INVALID_OPERATION"
@@ -27,6 +28,9 @@ _BY_FUNCTIONS = {
         "IMAGE_FORMAT_NOT_SUPPORTED INVALID_IMAGE_FORMAT_DESCRIPTOR INVALID_IMAGE_DESCRIPTOR "
         "INVALID_IMAGE_SIZE MEM_OBJECT_ALLOCATION_FAILURE INVALID_PROPERTY"
     ),
+    " ".join(USM_ALLOCATORS.values()): "INVALID_BUFFER_SIZE INVALID_PROPERTY INVALID_VALUE",
+    "clEnqueueMemAdviseINTEL": "INVALID_VALUE",
+    "clCreateCommandBufferKHR": "INVALID_PROPERTY INCOMPATIBLE_COMMAND_QUEUE_KHR",
     "clCreatePipe": "INVALID_PIPE_SIZE MEM_OBJECT_ALLOCATION_FAILURE",
     "clCreateProgramWithBinary clCreateProgramWithIL clCreateProgramWithBuiltInKernels": (
         "INVALID_BINARY INVALID_VALUE"
@@ -46,7 +50,8 @@ _BY_FUNCTIONS = {
 @cache
 def other_answers(name: str, code: int) -> tuple[int, ...]:
     """Returns what else a correct driver may give for a call that gave this code, if anything."""
-    if not code:
+    is_about_state = function(name).action in (Action.RECORD, Action.FINALIZE) if code else False
+    if not code or (is_about_state and code == ERRORS["CL_INVALID_OPERATION"]):
         return ()
     names = [_ANY_COMMAND] if function(name).enqueues else []
     names += [errors for functions, errors in _BY_FUNCTIONS.items() if name in functions.split()] + [

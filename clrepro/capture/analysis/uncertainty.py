@@ -25,18 +25,32 @@ def classify_reads(schedule: list[CapturedCall], caveats: Caveats) -> None:
             continue  # any driver refuses it, so it changes nothing
         elif call.function.action is Action.LAUNCH:
             _launch(contents, call, caveats)
+        elif call.function.action is Action.RUN_RECORDED:
+            _run_recorded(contents, call, caveats)
         elif call.function.enqueues:
             _transfer(contents, call, caveats)
         elif isinstance(call.result, Memory):
             _create(contents, call, call.result, caveats)
 
 
+def _is_unwatched(memory: Memory) -> bool:
+    """Returns whether the host may write to the memory at any time, unseen. The layer watches USM."""
+    return memory.is_fine_grained and not memory.usm
+
+
+def _run_recorded(contents: Contents, call: CapturedCall, caveats: Caveats) -> None:
+    if contents.follow(call, _LOST if call.omitted else _NONE) & _LOST:
+        call.omitted = True
+        contents.follow(call, _LOST)
+        caveats.add("recordings")
+
+
 def _create(contents: Contents, call: CapturedCall, made: Memory, caveats: Caveats) -> None:
-    if made.is_fine_grained:
+    if _is_unwatched(made):
         caveats.add("fine")
     host = call.get(Role.HOST_MEMORY)
     lacks_data = host is not None and not (call.data or isinstance(host, Place))
-    is_lost = made.is_foreign or made.is_fine_grained or call.is_incomplete or lacks_data
+    is_lost = made.is_foreign or _is_unwatched(made) or call.is_incomplete or lacks_data
     contents.follow(call, _LOST if is_lost else _NONE)
 
 
@@ -79,7 +93,7 @@ def _transfer(contents: Contents, call: CapturedCall, caveats: Caveats) -> None:
         for access in mapped_access(call.unmapped, writes=True):
             contents.write(access, call.uncertainty)
     for access in accesses_of(call):
-        if access.root.is_fine_grained:  # the host may write to it at any time
+        if _is_unwatched(access.root):
             contents.write(access, _LOST)
 
 

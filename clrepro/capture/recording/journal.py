@@ -20,6 +20,7 @@ FOREIGN, CALLED_BACK, DEVICE = (
     "a callback",
     "a device",
 )  # records that are no core call
+HOST_WROTE, DEVICE_WROTE = "a change to USM by the host", "a change to USM by the device"
 
 # Recordings must open in every later release. So a record keeps its layout, or the version changes and the
 # old layout stays readable. Functions may be added anywhere, since a recording lists them by name.
@@ -32,6 +33,7 @@ _SETTING = struct.Struct("<8xQq24x4Q")  # `returned`, `code` and the words of a 
 _BLOB_HEAD = struct.Struct("<H2xIQ")
 _BLOB, _PADDING, _SWITCH = 0xFFFF, 0xFFFE, "a switch"
 _NOTES = {0xFFFD: (FOREIGN, 2), 0xFFFC: (DEVICE, 10), 0xFFFB: (CALLED_BACK, 1), 0xFFFA: (_SWITCH, 2)}
+_NOTES |= {0xFFF0: (HOST_WROTE, 3), 0xFFF1: (DEVICE_WROTE, 3)}
 _DEVICE_TYPES = {4: "gpu", 2: "cpu", 8: "accelerator"}
 _MOST_CALLS = 8 * limits.STEPS
 

@@ -26,11 +26,18 @@ _LAYER_ROLES = {
     Action.BUILD: "BUILDS",
     Action.SET_CALLBACK: "SETS_CALLBACK",
     Action.LOOK_UP: "FINDS_EXTENSION",
+    Action.FILL: "FILLS",
+    Action.LAUNCH: "LAUNCHES",
+    Action.RUN_RECORDED: "LAUNCHES",
+    Action.RECORD: "RECORDS",
 }
 _LAYER_ROLES_BY_NAME = {
-    "clSVMAlloc": "ALLOCATES_SVM",
-    "clSVMFree": "FREES_SVM",
-    "clEnqueueSVMMemcpy": "COPIES_SVM",
+    **dict.fromkeys(("clSVMAlloc", "clDeviceMemAllocINTEL"), "ALLOCATES_SVM"),
+    **dict.fromkeys(("clHostMemAllocINTEL", "clSharedMemAllocINTEL"), "ALLOCATES_HOST_USM"),
+    **dict.fromkeys(("clSVMFree", "clMemFreeINTEL", "clMemBlockingFreeINTEL"), "FREES_SVM"),
+    **dict.fromkeys(("clEnqueueSVMMemcpy", "clEnqueueMemcpyINTEL"), "COPIES_SVM"),
+    **dict.fromkeys(("clSetKernelArgSVMPointer", "clSetKernelArgMemPointerINTEL"), "SETS_ADDRESS"),
+    **dict.fromkeys(("clCreateKernel", "clCloneKernel", "clCreateCommandBufferKHR"), "MAKES_USER"),
     "clGetEventInfo": "POLLS",
     "clGetEventProfilingInfo": "POLLS",
     "clGetProgramInfo": "QUERIES_PROGRAM",
@@ -52,6 +59,7 @@ _LAYER_FIELDS = {  # its `enum field`
     Role.ROW_PITCH: "ROW_PITCH",
     Role.SLICE_PITCH: "SLICE_PITCH",
 }
+_LAYER_FIELDS_BY_TYPE = {"cl_kernel": "KERNEL", "cl_command_buffer_khr": "RECORDING"}
 # The symbol versions under which loaders export extension functions, where that is not 1.0.
 _SYMBOL_VERSIONS = {
     **dict.fromkeys(("clCreateSubDevicesEXT", "clRetainDeviceEXT", "clReleaseDeviceEXT"), "1.1"),
@@ -73,7 +81,8 @@ def argument_encoding(owner: Function, parameter: Parameter) -> ArgumentEncoding
     if role is Role.STATUS:
         return ArgumentEncoding.STATUS
     if not parameter.const and role is not Role.TARGET:
-        return ArgumentEncoding.WRITTEN if element in HANDLES else ArgumentEncoding.OFFERED
+        is_made = element in HANDLES or role is Role.SYNC_POINT
+        return ArgumentEncoding.WRITTEN if is_made else ArgumentEncoding.OFFERED
     if element in PROPERTY_LISTS:
         return ArgumentEncoding.PROPERTIES
     if element in ("char*", "unsigned char*"):
@@ -115,7 +124,9 @@ def _fields(owner: Function) -> str:
     fields: dict[str, int] = {}
     for at, parameter in enumerate(owner.parameters, 1):
         if parameter.role in _ADDRESS_ROLES and parameter.ctype == "void*":
-            fields.setdefault("POINTER", at)
+            fields["SOURCE" if "POINTER" in fields else "POINTER"] = at
+        elif parameter.ctype in _LAYER_FIELDS_BY_TYPE:
+            fields[_LAYER_FIELDS_BY_TYPE[parameter.ctype]] = at
         elif parameter.role in _LAYER_FIELDS:
             fields[_LAYER_FIELDS[parameter.role]] = at
         elif parameter.name in ("image", "event"):
@@ -136,22 +147,39 @@ def _entry_points(name: str, types: list[str], enter: str) -> list[str]:
     ]
 
 
+def _about(called: Function, number: int, slot: str) -> str:
+    """Returns the definition of the function's `struct function`."""
+    described = ", ".join(_description(called, parameter) for parameter in called.parameters) or "{0}"
+    return (
+        f'static const struct function about_{called.name} = {{"{called.name}", {number}, {slot}, '
+        f"{_layer_role(called)}, {int(called.returns == 'cl_int')}, {len(called.parameters)}, "
+        f"{{{described}}}, {{{_fields(called)}}}}};"
+    )
+
+
+def _extension_entry(called: Function) -> str:
+    """Returns the function's `struct extension_function`."""
+    widths = [scalar_name(parameter.ctype) for parameter in called.parameters]
+    narrow = sum(1 << at for at, width in enumerate(widths) if width != "ulong")
+    added = called.added_parameter
+    revised = f"{called.parameters.index(added) + 1}, {added.since}" if added else "0, 0"
+    return f'{{&about_{called.name}, "{called.extension}", {narrow}, {revised}}}, '
+
+
 def wrappers_source() -> str:
-    """Returns the C source of an entry point for each function that has a place in a dispatch table."""
-    lines, slots = ['#include "layer.h"'], {}
+    """Returns C that describes each function, with entry points for those that a dispatch table holds."""
+    lines, slots, looked_up = ['#include "layer.h"'], {}, ""
     for number, called in enumerate(all_functions()):
         if called.dispatch_slot is None:
+            if called.returns:
+                lines.append(_about(called, number, "SLOTS"))
+                looked_up += _extension_entry(called)
             continue
         name, slots[called.slot] = called.name, called.name
         if not called.returns:  # without a prototype, only its use is noted
             lines += _entry_points(name, ["word"] * 8, f'enter_foreign("{name}", {called.slot}')
             continue
-        described = ", ".join(_description(called, parameter) for parameter in called.parameters) or "{0}"
-        lines.append(
-            f'static const struct function about_{name} = {{"{name}", {number}, {called.slot}, '
-            f"{_layer_role(called)}, {int(called.returns == 'cl_int')}, {len(called.parameters)}, "
-            f"{{{described}}}, {{{_fields(called)}}}}};"
-        )
+        lines.append(_about(called, number, str(called.slot)))
         types = [
             "word" if scalar_name(parameter.ctype) == "ulong" else "uint32_t"
             for parameter in called.parameters
@@ -166,6 +194,7 @@ def wrappers_source() -> str:
     switches = "".join(f'"{name}", ' for name in sorted(noted))
     lines.append(f"void *const layer_tables[ROUTES - 1][SLOTS] = {{{layers}}};")
     lines.append("const char *const slot_names[SLOTS] = " + table('"{}"') + ";")
+    lines.append(f"const struct extension_function extension_functions[] = {{{looked_up}{{0}}}};")
     lines.append(f"const char *const driver_switches[] = {{{switches}0}};")
     return "\n".join(lines) + "\n"
 

@@ -43,6 +43,8 @@ _NOUNS = {
     "cl_platform_id": "other_platform",
     "cl_context": "other_context",
     "void*": "svm",
+    "cl_command_buffer_khr": "command_buffer",
+    "cl_sync_point_khr": "sync_point",
 }
 
 
@@ -94,6 +96,8 @@ class SpecBuilder:
         noun = _NOUNS.get(cl_object.ctype) or cl_object.ctype.removeprefix("cl_")
         if isinstance(cl_object, Memory) and cl_object.extent:
             noun = "image"
+        elif isinstance(cl_object, Memory) and cl_object.usm:
+            noun = cl_object.usm
         elif isinstance(cl_object, Program) and self.counts["cl_program"] == 1:
             noun = "main"
         elif isinstance(cl_object, Kernel):

@@ -108,7 +108,8 @@ def _on_mapping(builder: SpecBuilder, verb: str, mapping: Mapping, call: Capture
 
 def _is_default(called: Function, parameter: Parameter, given: Document) -> bool:
     value = given[parameter.name]
-    if parameter.is_pointer or parameter.is_callback:
+    is_recorded_queue = called.records and parameter.ctype == "cl_command_queue"
+    if parameter.is_pointer or parameter.is_callback or is_recorded_queue:
         return value is None
     # Left out, a count would be taken from what it counts.
     counted = (given[other.name] for other in called.parameters if other.length == parameter.name)

@@ -9,6 +9,7 @@ from clrepro.capture.analysis.binaries import program_of
 from clrepro.capture.analysis.objects import CapturedCall
 from clrepro.capture.writing.builder import SpecBuilder
 from clrepro.opencl.constants import GROUPS, VALUES, constant_name
+from clrepro.opencl.extensions import USM_ALLOCATORS
 from clrepro.opencl.images import pixel_layout
 from clrepro.spec.problems import Document
 
@@ -167,6 +168,10 @@ def _contents(
 
 def _buffer(builder: SpecBuilder, call: CapturedCall, made: CLObject) -> Document | None:
     assert isinstance(made, Memory)
+    if made.usm:
+        is_own = made.usm == "usm_host" or builder.is_selected(call.values["device"])
+        is_plain = is_own and not (call.values["alignment"] or call.values["properties"])
+        return _contents(builder, call, made, {"svm": made.usm}) if is_plain else None
     if made.is_svm:
         grain = "fine" if made.flags & VALUES["CL_MEM_SVM_FINE_GRAIN_BUFFER"] else "coarse"
         return None if call.values["alignment"] else _contents(builder, call, made, {"svm": grain})
@@ -219,7 +224,7 @@ _DECLARED = {
     "clCreateCommandQueueWithProperties": ("queues", _queue),
     "clCreateBuffer": ("buffers", _buffer),
     "clCreateSubBuffer": ("buffers", _buffer),
-    "clSVMAlloc": ("buffers", _buffer),
+    **dict.fromkeys(("clSVMAlloc", *USM_ALLOCATORS.values()), ("buffers", _buffer)),
     "clCreateImage": ("images", _image),
     "clCreateSampler": ("samplers", _sampler),
 }

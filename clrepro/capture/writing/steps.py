@@ -13,10 +13,11 @@ from clrepro.capture.analysis.objects import (
     setting_of,
 )
 from clrepro.capture.analysis.refusals import other_answers
+from clrepro.capture.analysis.usm import STORE, VERIFY
 from clrepro.capture.writing.builder import SECTIONS, SpecBuilder, UnnamedObject
 from clrepro.capture.writing.calls import as_calls
 from clrepro.capture.writing.declarations import creation
-from clrepro.capture.writing.verbs import as_verb
+from clrepro.capture.writing.verbs import as_verb, host_access_steps
 from clrepro.opencl.constants import spelled_error
 from clrepro.opencl.functions import Action, Role
 from clrepro.spec.problems import Document
@@ -51,6 +52,9 @@ def _choose_mappings(builder: SpecBuilder, calls: list[CapturedCall]) -> None:
 
 def _write(builder: SpecBuilder, call: CapturedCall) -> None:
     """Writes a call. Of a command that is left out, its arguments and its place in the order remain."""
+    if call.function in (STORE, VERIFY):
+        builder.steps += host_access_steps(builder, call)
+        return None
     if not call.omitted:
         try:
             return _write_unchanged(builder, call)
@@ -90,7 +94,9 @@ def _write_unchanged(builder: SpecBuilder, call: CapturedCall) -> None:
     elif call.code or call.also_accepts:
         _add_returns(builder, call, step)
     for counted, change in reference_changes(call):
-        if counted.ctype != "void*" or "release" in step:  # a mapping has no name of its own to give again
+        if (
+            counted.ctype != "void*" or call.action is Action.RELEASE
+        ):  # a mapping has no name of its own to give again
             builder.count_reference(counted, change)
 
 

@@ -13,6 +13,7 @@ from clrepro.capture.writing.builder import SpecBuilder
 from clrepro.data.spelling import spell_element
 from clrepro.data.types import BYTE, TYPES, ElementType
 from clrepro.opencl.constants import GROUPS, VALUES
+from clrepro.opencl.extensions import function_for
 from clrepro.opencl.functions import Action, Role, names_with
 from clrepro.spec.problems import Document
 
@@ -28,6 +29,7 @@ _UNSIGNED = {
     64: "uint16",
     128: "ulong16",
 }
+_FREES = ("clSVMFree", "clMemFreeINTEL")
 _MAP_FLAGS = {VALUES[name]: name.removeprefix("CL_MAP_").lower() for name in GROUPS["cl_map_flags"]}
 
 
@@ -79,6 +81,8 @@ def spelled_argument(builder: SpecBuilder, argument: Argument) -> Any:
 def _argument(builder: SpecBuilder, argument: Argument) -> Any:
     value, declared = argument.value, argument.parameter
     if isinstance(value, Place):
+        if value.offset and value.memory.usm:
+            return {"of": builder.name(value.memory), "offset": value.offset}
         return NotImplemented if value.offset else builder.name(value.memory)
     if isinstance(value, CLObject):
         return builder.name(value)
@@ -139,6 +143,7 @@ def _place(call: CapturedCall, buffer: str, offset: str, pointer: str) -> Place 
     fits = (
         isinstance(place, Place)
         and not place.memory.extent
+        and bool(place.memory.usm) == bool(call.function.extension)  # the verb goes by the memory's kind
         and 0 < values["size"] <= place.memory.size - place.offset
     )
     return place if fits else None
@@ -155,7 +160,7 @@ def _range(builder: SpecBuilder, verb: str, place: Place, size: int, element: El
     return step
 
 
-@_writes("clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueSVMMemcpy")
+@_writes("clEnqueueReadBuffer", "clEnqueueWriteBuffer", "clEnqueueSVMMemcpy", "clEnqueueMemcpyINTEL")
 def _transfer(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     values, size = call.values, call.values["size"]
     if isinstance(values.get("src_ptr"), Place) and isinstance(values["dst_ptr"], Place):
@@ -212,10 +217,10 @@ def _copy(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     return step | ({"to_offset": to_offset} if to_offset else {})
 
 
-@_writes("clEnqueueFillBuffer", "clEnqueueSVMMemFill")
+@_writes("clEnqueueFillBuffer", "clEnqueueSVMMemFill", "clEnqueueMemFillINTEL")
 def _fill(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     place, pattern, size = (
-        _place(call, "buffer", "offset", "svm_ptr"),
+        _place(call, "buffer", "offset", call.function.name_of(Role.TARGET)),
         call.values["pattern"] or b"",
         call.values["size"],
     )
@@ -225,6 +230,20 @@ def _fill(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     if spell_element(pattern, element) is None:
         element = TYPES[_UNSIGNED[len(pattern)]]
     return _range(builder, "fill_buffer", place, size, element) | {"value": spell_element(pattern, element)}
+
+
+def host_access_steps(builder: SpecBuilder, call: CapturedCall) -> list[Document]:
+    """Returns the step for a store to USM or a check of it, unless there is nothing to store or to check."""
+    place, size = call.values["ptr"], call.values["size"]
+    if call.omitted or not place.memory.name:
+        return []
+    element = builder.element(place.memory, place.offset, size, data=call.data)
+    step = _range(builder, call.name, place, size, element)
+    if call.action is Action.READ:
+        step |= builder.expectation(call, place.memory, element, place.offset, step)
+        return [step] if "expect" in step else []
+    data = builder.payloads.data(call.data, element, place.memory.name) if call.data else {"fill": 0}
+    return [step | {"data": data}]
 
 
 def mapped_element(builder: SpecBuilder, mapping: Mapping) -> ElementType:
@@ -319,17 +338,21 @@ def _build(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     return {"build": program.name} if is_first and program.name in builder.declared["programs"] else None
 
 
-@_writes(*names_with(Action.RELEASE) - {"clReleaseDevice", "clSVMFree"})
+@_writes(*names_with(Action.RELEASE) - {"clReleaseDevice", "clMemBlockingFreeINTEL", *_FREES})
 def _release(builder: SpecBuilder, call: CapturedCall) -> Document | None:
     (cl_object,) = call.values.values()
     return {"release": builder.name(cl_object)} if cl_object and not call.code else None
 
 
-@_writes("clSVMFree")
+@_writes(*_FREES)
 def _free(builder: SpecBuilder, call: CapturedCall) -> Document | None:
-    place = call.values["svm_pointer"]
+    place = call.get(Role.SUBJECT)
     is_whole = isinstance(place, Place) and not place.offset and call.values["context"] is builder.context
-    return {"release": builder.name(place.memory)} if is_whole else None
+    return (
+        {"release": builder.name(place.memory)}
+        if is_whole and call.name == function_for(place.memory.usm, "clSVMFree")
+        else None
+    )
 
 
 def _query(builder: SpecBuilder, call: CapturedCall) -> Document | None:

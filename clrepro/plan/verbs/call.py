@@ -6,7 +6,7 @@ from typing import Any
 
 from clrepro.errors import suggestion
 from clrepro.opencl.constants import VALUES
-from clrepro.opencl.extensions import USM_ALLOCATORS
+from clrepro.opencl.extensions import INDIRECT_ACCESS, USM_ALLOCATORS
 from clrepro.opencl.functions import REFERENCE_CHANGES, Action, Function, Parameter, Role, function
 from clrepro.plan import extents
 from clrepro.plan.constants import known_value, listed_property, queue_flags
@@ -235,6 +235,11 @@ def _abilities(state: Lowering, called: Function, values: dict[str, Value]) -> I
             yield "svm_atomics"
     elif called.ability:
         yield called.ability
+    if (
+        called.action is Action.SET_EXEC_INFO
+        and (name := known_value(values["param_name"])) in INDIRECT_ACCESS
+    ):
+        yield INDIRECT_ACCESS[name]
     if called.ability == "command_buffers":
         flags = listed_property(values["properties"], "CL_COMMAND_BUFFER_FLAGS_KHR")
         if flags & VALUES["CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR"]:

@@ -205,18 +205,19 @@ word intercept(const struct function *function, dispatch next, word *arguments) 
     word ended = now_ms();
     if (ended > began + header->slowest_ms) header->slowest_ms = ended - began;
 
-    if (role == ALLOCATES_SVM && !call.result) call.code = INT32_MIN;
+    if (role == ALLOCATES_SVM && !call.result && !call.code) call.code = INT32_MIN;
     if (call.code == 0) {
         keep_written(&call);
         if (role == CREATES_CONTEXT) describe_context(&call);
         if (role == QUERIES_PROGRAM && arguments[1] == BINARIES && arguments[3])
             call.record->payload = keep_binaries(&call);
         if (role != PLAIN) keep_received(&call);
+    } else {
+        note_refusal(&call);
     }
     if (role == WAITS || field(&call, BLOCKING)) settle_reads();
     finish(&call);
-    if (role == FINDS_EXTENSION && call.result)
-        return WORD(watch_extension(AT(arguments[function->arity - 1]), AT(call.result)));
+    if (role == FINDS_EXTENSION && call.result) return WORD(watch_extension(&call));
     return call.result;
 }
 
@@ -224,6 +225,7 @@ word intercept(const struct function *function, dispatch next, word *arguments) 
 word intercept_foreign(const char *name, void *function, word *arguments) {
     struct record *record = journal() ? append(FOREIGN, (word[]){keep_text(name), arguments[0]}, 2, 0) : NULL;
     word result = forward(function, arguments);
+    settle_reads(); /* it may have waited for them */
     if (record) {
         record->result = result;
         record->returned = journal_end();

@@ -1,10 +1,9 @@
-/* The ways in: as a layer of up to two loaders, as a stand-in for one, and through extension addresses. */
+/* The ways in: as a layer of up to two loaders, and as a stand-in for one. */
 #define _GNU_SOURCE
 #include "layer.h"
-#include <stdlib.h>
 #include <string.h>
 
-enum { INVALID_VALUE = -30, INVALID_OPERATION = -59, LAYER_API_VERSION = 0x4240, EXTENSIONS = 128 };
+enum { INVALID_VALUE = -30, INVALID_OPERATION = -59, LAYER_API_VERSION = 0x4240 };
 
 static void *beneath[ROUTES][SLOTS];
 static atomic_int loaders, has_loader;
@@ -61,36 +60,3 @@ EXPORT int32_t clInitLayerWithProperties(uint32_t count, dispatch target, uint32
 }
 
 EXPORT int32_t clDeinitLayer(void) { return 0; }
-
-static struct { void *function; char *name; } extensions[EXTENSIONS];
-
-#define RELAY(n)                                                                                           \
-    static word relay_##n(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,  \
-                          word k, word l, word m, word o, word p, word q) {                                \
-        return intercept_foreign(extensions[n].name, extensions[n].function,                               \
-                                 (word[]){a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q});                \
-    }
-#define ADDRESS(n) (void *)relay_##n,
-#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define SIXTY_FOUR(X, n) EIGHT(X, n##0) EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3) \
-                         EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
-#define EACH_IN_OCTAL(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01)
-EACH_IN_OCTAL(RELAY)
-static void *const relays[EXTENSIONS] = {EACH_IN_OCTAL(ADDRESS)};
-
-/* An address that notes each use of the extension function before it goes on to it. */
-void *watch_extension(const char *name, void *function) {
-    static atomic_flag busy = ATOMIC_FLAG_INIT;
-    if (strncmp(name, "clGet", 5) == 0 || strncmp(name, "clIcd", 5) == 0) return function; /* only questions */
-    lock(&busy);
-    int at = 0;
-    while (at < EXTENSIONS && extensions[at].function && extensions[at].function != function) at++;
-    if (at < EXTENSIONS && !extensions[at].function) {
-        extensions[at].name = strdup(name);
-        extensions[at].function = function;
-    }
-    unlock(&busy);
-    if (at < EXTENSIONS) return relays[at];
-    intercept_foreign(name, (void *)clDeinitLayer, (word[MOST_ARGUMENTS]){0}); /* unwatched: assume a use */
-    return function;
-}

@@ -42,13 +42,14 @@ struct parameter {
 enum role {
     PLAIN, SENDS, RECEIVES, CREATES_IMAGE, MAPS, UNMAPS, ALLOCATES_SVM, FREES_SVM, COPIES_SVM,
     WAITS, POLLS, SETS_CALLBACK, LISTS_DEVICES, CREATES_CONTEXT, CREATES_KERNELS, BUILDS, FINDS_EXTENSION,
-    QUERIES_PROGRAM
+    QUERIES_PROGRAM, ALLOCATES_HOST_USM, FILLS, LAUNCHES, SETS_ADDRESS, RECORDS,
+    MAKES_USER /* a kernel or a command buffer, which may come to use USM */
 };
 
 /* Arguments that roles look for, whatever their position. */
 enum field {
     POINTER, BYTES, FLAGS, BLOCKING, EVENT, FOUND, IMAGE, DESCRIPTION,
-    ORIGIN, REGION, WIDTH, HEIGHT, DEPTH, ROW_PITCH, SLICE_PITCH, FIELDS
+    ORIGIN, REGION, WIDTH, HEIGHT, DEPTH, ROW_PITCH, SLICE_PITCH, SOURCE, KERNEL, RECORDING, FIELDS
 };
 
 struct function {
@@ -59,6 +60,15 @@ struct function {
     uint8_t fields[FIELDS]; /* position + 1, or 0 */
 };
 
+/* An extension function that is looked up by name. Its slot is SLOTS, in a table of the layer's own. */
+struct extension_function {
+    const struct function *about;
+    const char *extension;
+    uint16_t narrow;   /* a bit for each argument of 32 bits */
+    uint8_t added;     /* the position + 1 of a parameter that revisions before `since` lack, or 0 */
+    uint32_t since;
+};
+
 /* A journal is a header and then records. Positions are offsets in the file. */
 struct header {
     word magic, end, process, began, trouble, slowest_ms, exiting_thread;
@@ -66,7 +76,7 @@ struct header {
 };
 
 enum { STORED = 0xFFFF, PADDING = 0xFFFE, FOREIGN = 0xFFFD, DEVICE = 0xFFFC, CALLED_BACK = 0xFFFB,
-       SWITCH = 0xFFFA };
+       SWITCH = 0xFFFA, HOST_WROTE = 0xFFF0, DEVICE_WROTE = 0xFFF1 };
 enum { NOT_KEPT = 1 }; /* in place of a blob's position; 0 is NULL */
 
 struct record {
@@ -87,6 +97,8 @@ struct call {
     word payload, result, own_event;
     int32_t code;
     struct record *record;
+    struct allocation **written; /* the host and shared USM that its command may write */
+    word written_count;
 };
 
 static inline word field(const struct call *call, enum field name) {
@@ -131,9 +143,18 @@ void note(unsigned kind, const word *arguments, unsigned count);
 /* memory.c */
 void keep_sent(struct call *call);
 void keep_received(struct call *call);
+void note_refusal(struct call *call);
 void settle_reads(void);
 void settle_read_of(word event);
 void forget_memory(void);
+
+/* usm.c */
+void watch_usm(word base, word size);
+void unwatch_usm(word base);
+void bind_usm(const struct call *call);
+void begin_usm_use(struct call *call);
+void end_usm_use(struct allocation *allocation);
+void forget_usm(void);
 
 /* callbacks.c */
 extern _Thread_local int in_callback;
@@ -148,9 +169,10 @@ void forget_devices(void);
 enum { ROUTES = 3 };
 word enter(const struct function *function, int route, word *arguments);
 word enter_foreign(const char *name, int slot, int route, word *arguments);
-void *watch_extension(const char *name, void *function);
+void *watch_extension(const struct call *look_up);
 
 /* generated */
+extern const struct extension_function extension_functions[]; /* ends with zeros */
 extern void *const layer_tables[ROUTES - 1][SLOTS];
 extern const char *const slot_names[SLOTS], *const driver_switches[];
 

@@ -16,7 +16,7 @@ struct area {
     int is_packed; /* kept without its padding, which the driver chose */
 };
 
-/* A mapping, or an SVM allocation. */
+/* A mapping, or an allocation of SVM or USM. */
 struct span {
     struct span *next;
     struct area area;
@@ -33,6 +33,7 @@ struct read {
     word event;
     atomic_int state;
     int users;
+    struct allocation *written; /* if it is no read, but a command that may write this USM */
 };
 
 static atomic_flag busy = ATOMIC_FLAG_INIT;
@@ -43,6 +44,7 @@ void forget_memory(void) {
     unlock(&busy);
     mappings = allocations = NULL;
     reads = NULL;
+    forget_usm();
 }
 
 static void add_span(struct span **list, struct span span) {
@@ -154,7 +156,8 @@ static void copy_now(struct record *record, struct area area) {
 /* Returns only when the copy is whole, whichever thread makes it. */
 static void settle(struct read *read, int succeeded) {
     if (atomic_compare_exchange_strong(&read->state, &(int){AWAITED}, BEING_COPIED)) {
-        if (succeeded) copy_now(read->record, read->area);
+        if (read->written) end_usm_use(read->written);
+        else if (succeeded) copy_now(read->record, read->area);
         read->state = SETTLED;
     }
     while (read->state != SETTLED) give_way();
@@ -202,7 +205,7 @@ static void if_its_event(struct read *read, word event) {
 }
 
 static void abandon_if_its_record(struct read *read, word record) {
-    if (WORD(read->record) == record) settle(read, 0);
+    if (WORD(read->record) == record && !read->written) settle(read, 0);
 }
 
 /* A driver may hold its own locks while it calls back, so nothing is asked of it from there. */
@@ -212,20 +215,31 @@ void settle_reads(void) {
 
 void settle_read_of(word event) { each_read(if_its_event, event); }
 
-static void receive(struct call *call, struct area area) {
-    if (field(call, BLOCKING)) {
-        copy_now(call->record, area);
-        return;
-    }
+static void await_command(struct call *call, struct area area, struct allocation *written) {
     struct read *read = malloc(sizeof *read);
     if (!read) return;
     word event = *(word *)AT(field(call, EVENT));
-    if (!call->own_event) ASK(call->next, RETAIN_EVENT, event);
+    ASK(call->next, RETAIN_EVENT, event);
     lock(&busy);
-    *read = (struct read){reads, area, call->record, call->next, event, AWAITED, 0};
+    *read = (struct read){reads, area, call->record, call->next, event, AWAITED, 0, written};
     reads = read;
     unlock(&busy);
 }
+
+static void receive(struct call *call, struct area area) {
+    if (field(call, BLOCKING)) copy_now(call->record, area);
+    else await_command(call, area, NULL);
+}
+
+static void hand_on_written(struct call *call, int is_over) {
+    for (word at = 0; at < call->written_count; at++) {
+        if (is_over) end_usm_use(call->written[at]);
+        else await_command(call, (struct area){0}, call->written[at]);
+    }
+    free(call->written);
+}
+
+void note_refusal(struct call *call) { hand_on_written(call, 1); }
 
 static int receives(const struct call *call) {
     switch (call->function->role) {
@@ -234,6 +248,11 @@ static int receives(const struct call *call) {
     case COPIES_SVM: return is_svm(call->arguments[3]) && !is_svm(field(call, POINTER));
     default: return 0;
     }
+}
+
+static void forget_allocation(word base) {
+    take_span(&allocations, base);
+    unwatch_usm(base);
 }
 
 void keep_sent(struct call *call) {
@@ -246,17 +265,21 @@ void keep_sent(struct call *call) {
         if (reads) each_read(abandon_if_its_record, WORD(mapping.record));
         if (mapping.flags & (MAP_WRITE | MAP_INVALIDATE)) call->payload = keep_area(mapping.area);
     }
-    if (role == FREES_SVM && !call->function->fields[EVENT]) take_span(&allocations, call->arguments[1]);
+    if (role == FREES_SVM && !call->function->fields[EVENT]) forget_allocation(call->arguments[1]);
     else if (role == FREES_SVM && call->arguments[2])
-        for (word at = 0; at < call->arguments[1]; at++) take_span(&allocations, ((word *)AT(call->arguments[2]))[at]);
-    if (receives(call) && !field(call, BLOCKING) && !field(call, EVENT))
+        for (word at = 0; at < call->arguments[1]; at++) forget_allocation(((word *)AT(call->arguments[2]))[at]);
+    begin_usm_use(call);
+    if ((receives(call) || call->written) && !field(call, BLOCKING) && !field(call, EVENT))
         call->arguments[call->function->fields[EVENT] - 1] = WORD(&call->own_event);
 }
 
 /* After a call that succeeded. */
 void keep_received(struct call *call) {
     enum role role = call->function->role;
-    if (role == ALLOCATES_SVM) add_span(&allocations, (struct span){.area = bytes_at(call->result, field(call, BYTES))});
+    if ((role == ALLOCATES_SVM || role == ALLOCATES_HOST_USM) && call->result)
+        add_span(&allocations, (struct span){.area = bytes_at(call->result, field(call, BYTES))});
+    if (role == ALLOCATES_HOST_USM && call->result) watch_usm(call->result, field(call, BYTES));
+    if (role == SETS_ADDRESS || role == RECORDS || role == MAKES_USER) bind_usm(call);
     if (role == CREATES_IMAGE && field(call, POINTER)) call->record->payload = keep_area(initial_pixels(call));
     if (role == MAPS) {
         struct area area = mapped(call);
@@ -265,4 +288,6 @@ void keep_received(struct call *call) {
     } else if (receives(call)) {
         receive(call, transferred(call));
     }
+    if (call->written) hand_on_written(call, field(call, BLOCKING) != 0);
+    if (call->own_event) ASK(call->next, RELEASE_EVENT, call->own_event);
 }
