@@ -136,11 +136,12 @@ def conclusions(spec: Spec, results: list[Result]) -> Iterator[str]:
     for condition in as_list(spec.document.get("setup", [])):
         yield from _setup_conclusion(condition, results)
     failed = (
-        f"The control {code(name)} should pass, but FAILED on {where(result)}"
+        f"The control {code(name)} should pass, but FAILED{f' on {where(result)}' * (len(results) > 1)}"
         + (f": {what_happened(outcome.failure)}." if outcome.failure else ".")
         for result in results
         for name, outcome in result.variants.items()
         if name in spec.controls and outcome.verdict.is_failure
+        if SetupAnswer.NO not in result.setup_answers.values()  # it is a control only under the set-up
     )
     yield from dict.fromkeys(failed)
 
@@ -167,8 +168,8 @@ def _setup_conclusion(condition: str, results: list[Result]) -> Iterator[str]:
         yield f"Fails {absent} too, on {listed(places)}."
     elif passes and failures:
         failing_places = list(map(where, failures))
-        if same := next((place for place in map(where, passes) if place in failing_places), None):
-            yield f"Passes {absent}, fails {present}, both on {same}."
+        if any(place in failing_places for place in map(where, passes)):
+            yield f"Passes {absent}, fails {present}. The device and the driver are the same."
         else:
             yield (
                 f"Passes {absent} on {where(passes[-1])}, fails {present} on {failing_places[0]}. "

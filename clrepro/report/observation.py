@@ -89,7 +89,7 @@ def _place(site: Site) -> str:
         return f"in step {step.number}"
     if step.where == ("end",):
         return "after the last step"
-    return f"while {code(step.name)} is {'built' if is_build else 'created'}"
+    return f"for program {code(step.name)}" if is_build else f"while {code(step.name)} is created"
 
 
 def _failure_place(failure: Failure, site: Site | None) -> str:

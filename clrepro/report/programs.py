@@ -39,7 +39,7 @@ def binaries(spec: Spec, provenance: Callable[[str], str | None]) -> Bullets:
 
 def source_of(spec: Spec, program: Document) -> str:
     """Returns the source of a declared program, or nothing if it has none."""
-    if path := inside_path(program.get("source", "")):
+    if "source" in program and (path := inside_path(program["source"])):
         return read(spec.files, path).decode("utf-8-sig", errors="replace") if path in spec.paths else ""
     return str(program.get("code", ""))
 

@@ -59,6 +59,13 @@ class Picture:
         )
 
     @property
+    def left(self) -> int:
+        """The left edge, which lies below zero where the steps' numbers need more room."""
+        depth = max((frame.depth + 1 for frame in self.frames), default=0)
+        longest = max((len(box.number) for box in self.boxes), default=0)
+        return min(MARGIN - 14 - 3 * depth - 6 * longest, 0)
+
+    @property
     def lane_names(self) -> list[tuple[str, int]]:
         return [(shortened(plain_name(lane), 24), x) for lane, x in self.lanes.items()]
 
@@ -132,11 +139,8 @@ def _add_calls(
     failing = {id(_marked_op(entry.step, site)) for site in sites}
     own = [op for op in ops.flatten(entry.step.ops) if isinstance(op, _DRAWN)]
     timed = own[-1] if own and entry.step.timing else None
-    own = [
-        op
-        for op in own
-        if isinstance(op, ops.Called) or _orders_commands(op) or id(op) in failing or op is timed
-    ]
+    wanted = failing | {id(op) for op in own[-1:] if timed or _is_watched(entry.parent)}
+    own = [op for op in own if isinstance(op, ops.Called) or _orders_commands(op) or id(op) in wanted]
     for count, op in enumerate(own):
         if count >= _MOST_ROWS_A_STEP and id(op) not in failing:
             continue
@@ -152,6 +156,14 @@ def _add_calls(
         )
         drawn.boxes.append(box)
         drawn.height += ROW
+
+
+def _is_watched(entry: Entry | None) -> bool:
+    """Returns whether each step inside an entry is drawn, as in a thread, a callback or a measured loop."""
+    if entry is None:
+        return False
+    is_measured = entry.step.timing or entry.step.leak_limit is not None
+    return bool(is_measured) or not isinstance(entry.step.ops[0], ops.Loop) or _is_watched(entry.parent)
 
 
 def _orders_commands(op: ops.Call) -> bool:

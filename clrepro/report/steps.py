@@ -43,8 +43,12 @@ def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[Site, str]]) -> It
             text = f"At the end, {text[0].lower()}{text[1:]}" if row.step.where == ("end",) else text
             listed.append(ListedStep(text, row.number, row.depth, sentences.get(row.step.where, "")))
     yield Steps(listed)
-    simulation = _simulation(plan, steps)
-    calls = {id(site.op): call for site, call in simulation.operations() if isinstance(call, Call)}
+    has_gaps = any(isinstance(row, int) for row in rows)
+    simulation = Simulation(_flat_plan(plan, steps) if has_gaps else plan, None)
+    calls: dict[int, Call] = {}  # by the id of the operation, in its first round
+    for simulated_site, call in simulation.operations():
+        if isinstance(call, Call):
+            calls.setdefault(id(simulated_site.op), call)
     drawn = picture(rows, sites, plan, calls, simulation.timeline.ordering)
     if drawn.boxes:
         # One column without arrows shows no more than the list.
@@ -52,10 +56,10 @@ def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[Site, str]]) -> It
         yield Drawing("queues.html", drawn, "The calls as a picture" * is_plain)
 
 
-def _simulation(plan: ops.Plan, steps: list[ops.Step]) -> Simulation:
-    """Returns a simulation of the steps alone, one after the other, since an arrow needs both its ends."""
+def _flat_plan(plan: ops.Plan, steps: list[ops.Step]) -> ops.Plan:
+    """Returns a plan of these steps alone. It is quick to simulate, and an arrow needs both its ends."""
     flat = (replace(step, ops=tuple(op for op in step.ops if not isinstance(op, _NESTING))) for step in steps)
-    return Simulation(replace(plan, steps=tuple(flat)), None)
+    return replace(plan, steps=tuple(flat))
 
 
 def _kernel_parameters(spec: Spec, plan: ops.Plan) -> dict[str, tuple[KernelParameter, ...]]:

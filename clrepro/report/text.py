@@ -6,7 +6,7 @@ from clrepro.report import blocks
 from clrepro.report.plots import as_table
 from clrepro.terminal import one_line, printable
 
-_WIDEST_COLUMN = 48  # a longer cell is not worth padding the others for
+_WIDEST_COLUMN = 60  # a longer cell is not worth padding the others for
 
 
 def plain_text(report: Iterable[blocks.Block]) -> str:

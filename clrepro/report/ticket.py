@@ -11,7 +11,7 @@ from clrepro.plan import ops
 from clrepro.plan.check import Spec
 from clrepro.plan.programs import NoBinary
 from clrepro.report import environment, outcome, programs
-from clrepro.report.blocks import Block, Bullets, Command, Fields, Heading, Links, Paragraph, code
+from clrepro.report.blocks import Block, Bullets, Command, Fields, Heading, Links, Paragraph, Verbatim, code
 from clrepro.report.changes import variant_block
 from clrepro.report.description import description_blocks
 from clrepro.report.evidence import failure_details
@@ -32,6 +32,14 @@ _ANSWERS = {SetupAnswer.YES: "it held", SetupAnswer.NO: "it did NOT hold", Setup
 
 
 @dataclass(frozen=True)
+class ShortFile:
+    """The spec as one C file that is short enough to show."""
+
+    name: str
+    source: str  # its first comment says how to build it
+
+
+@dataclass(frozen=True)
 class Ticket:
     spec: Spec
     name: str  # what to give `replay`
@@ -42,6 +50,7 @@ class Ticket:
     attachments: Mapping[str, int] = field(
         default_factory=dict
     )  # the size of each, by its name in the archive
+    short_file: ShortFile | None = None
 
 
 def report(ticket: Ticket) -> list[Block]:
@@ -106,6 +115,9 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Fields(environment.machine_fields(featured) if featured else {})
     for name, text in ticket.clinfos.items():
         yield from environment.customer_devices(name, text)
+    if short := ticket.short_file:
+        yield Heading("The same steps in C")
+        yield Verbatim(code(short.name), short.source, folded=True, language="c", is_file=True)
 
 
 def _more(count: int, noun: str) -> Paragraph:

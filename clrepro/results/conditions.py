@@ -62,7 +62,8 @@ def _settings(result: Result) -> dict[str, str]:
         "device that ran": device and " ".join(dict.fromkeys(filter(None, (device.name, device.board)))),
         "label": result.label,
         "timeout": result.timeout and f"{result.timeout:g} s",
-        "set-up confirmed": {True: "yes", False: "no", None: None}[result.setup_confirmed],
+        "set-up confirmed": not result.setup_answers
+        and {True: "yes", False: "no", None: None}[result.setup_confirmed],
         **{f"set-up: {condition}": answer for condition, answer in result.setup_answers.items()},
         "built from source": ", ".join(result.from_source),
         "binaries": ", ".join(result.binaries.values()),

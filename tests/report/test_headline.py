@@ -73,7 +73,7 @@ def test_the_answers_about_the_set_up_are_summed_up():
 
     spec, clean = bundled("amd-hbcc-binary"), run("skipped", "no", passed_without_setup=True)
     text = written(spec, run("reproduced", "yes"), clean)
-    assert f"- Passes with HBCC off, fails with it on, both on {ON_VEGA}." in text
+    assert "- Passes with HBCC off, fails with it on. The device and the driver are the same." in text
     assert "passed without the set-up" in text
     assert "may make the difference" in written(spec, run("reproduced", "yes", driver="1.0"), clean)
     assert "Passes with" not in written(spec, run("reproduced", "unknown"), clean)

@@ -180,7 +180,7 @@ def test_a_step_has_the_number_that_the_listing_and_the_terminal_give_it():
     ("name", "reported", "marked"),
     [
         ("amd-four-queue-hang", "clFinish does not return (a hang), in step 2.", ["2."]),
-        ("amd-static-cpp", "while `main` is built, with the message `unknown type name 'class'`.", ["-"]),
+        ("amd-static-cpp", "for program `main`, with the message `unknown type name 'class'`.", ["-"]),
         (
             "amd-svm-map-two-cards",
             "clEnqueueSVMMap returns CL_OUT_OF_RESOURCES, in step 1 or 4.",
@@ -231,6 +231,7 @@ def test_arguments_are_written_as_in_the_kernel_s_language():
         for first in ({"struct": by_member}, {"hex": as_bytes})
     ]
     text = written(spec_of(programs={"main": {"code": source}}, steps=steps))
+    assert text.index("kernel void k(") < text.index("Steps to reproduce")
     rest = ".counts = {4, 5}}, 7u, 2.0f, (short2)(1, -1), <16 bytes of local memory>)`"
     assert f"1. Launch `k({{.at = (float2)(1, 2), .tag = {{.kind = (char)3}}, {rest}" in text
     assert f"2. Launch `k({{.at = (float2)(1, 2), .tag.kind = (char)3, {rest}" in text
