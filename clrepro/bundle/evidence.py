@@ -7,10 +7,14 @@ from pathlib import Path
 
 from clrepro.bundle import names
 from clrepro.bundle.members import Member, json_member
+from clrepro.bundle.returns import read_returned
 from clrepro.errors import InputError
-from clrepro.machine.clinfo import clinfo_text
-from clrepro.machine.clinfo_reader import read_clinfo_file
+from clrepro.machine.clinfo import clinfo_text, own_clinfo
+from clrepro.machine.clinfo_reader import parse_clinfo, read_clinfo_file
 from clrepro.machine.inventory import machine_record
+from clrepro.machine.privacy import scrub
+from clrepro.results.result import Result
+from clrepro.terminal import printable
 
 
 def this_machine(libraries: Sequence[str] = ()) -> dict[str, Member]:
@@ -31,14 +35,30 @@ def attachments(paths: Sequence[Path]) -> dict[str, Member]:
 
 
 def clinfo_texts(paths: Sequence[Path]) -> dict[str, Member]:
-    """Returns a member for each text, named by its content, since a file's name may be the customer's."""
-    members = {}
+    """Returns a member for the clinfo text in each file, or for the machines of the results in it."""
+    members: dict[str, Member] = {}
     for path in paths:
-        text = read_clinfo_file(path).encode()
-        members[clinfo_name(text)] = replace(Member.of(text), origin=path)
+        results = [found.result for found in read_returned(path).results] if path.exists() else []
+        found = result_clinfos(results) or _clinfo_member(read_clinfo_file(path))
+        members |= {name: replace(member, origin=path) for name, member in found.items()}
     return members
 
 
+def result_clinfos(results: Sequence[Result]) -> dict[str, Member]:
+    """Returns a member with the clinfo text of each machine that a result records."""
+    members: dict[str, Member] = {}
+    for result in results:
+        if result.machine.get("platforms"):
+            text = scrub(printable(own_clinfo(result.machine)))
+            parse_clinfo(text, "the machine record of a result")  # as each later reader of the archive will
+            members |= _clinfo_member(text)
+    return members
+
+
+def _clinfo_member(text: str) -> dict[str, Member]:
+    return {clinfo_name(text.encode()): Member.of(text.encode())}
+
+
 def clinfo_name(text: bytes) -> str:
-    """Returns the name of the member for a customer's clinfo text."""
+    """Returns the member's name for a clinfo text. It comes from the content: a file's may be private."""
     return f"{names.EVIDENCE}clinfo-{hashlib.sha256(text).hexdigest()[:8]}.txt"

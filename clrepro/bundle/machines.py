@@ -8,7 +8,8 @@ from typing import Any
 from clrepro import limits
 from clrepro.bundle import names
 from clrepro.bundle.reader import is_archive, open_bundle, require
-from clrepro.bundle.results import read_results
+from clrepro.bundle.results import distinct
+from clrepro.bundle.returns import read_returned
 from clrepro.bundle.tickets import stored_clinfos
 from clrepro.errors import InputError
 from clrepro.machine.clinfo_reader import parse_clinfo, read_clinfo_file
@@ -35,8 +36,15 @@ def read_description(path: Path) -> MachineDescription:
         raise InputError(
             f"{path} is a folder; give clinfo text, `devices --json` output, a result or an archive"
         )
+    returned = read_returned(path)
+    if results := list(distinct(found.result for found in returned.results if not found.is_stored).values()):
+        return MachineDescription(
+            "a result" if len(results) == 1 else "results", _machine_of(results[0]), results
+        )
     if is_archive(path):
         return _archive(path)
+    if returned.has_damaged_result:
+        returned.require_results(path)
     with path.open("rb") as stream:
         content = stream.read(limits.JSON_BYTES + 1)
     text = content.decode(json.detect_encoding(content), errors="replace").lstrip()
@@ -48,10 +56,7 @@ def read_description(path: Path) -> MachineDescription:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     if "clrepro" in first:
-        results = read_results(path)
-        return MachineDescription(
-            "a result" if len(results) == 1 else "results", _machine_of(results[0]), results
-        )
+        returned.require_results(path)
     return MachineDescription("a machine record", _record(first, str(path)))
 
 

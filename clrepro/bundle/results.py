@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ from clrepro.results.result import (
 from clrepro.results.verdict import Verdict
 from clrepro.spec.draft import refuse_newer
 from clrepro.spec.schemas import first_violation
+
+_VALUE_START = re.compile(r"\S")
 
 
 def valid_result(value: Any, name: str) -> Json:
@@ -30,19 +32,24 @@ def parse_result(value: Any, name: str) -> Result:
     return Result.from_json(valid_result(value, name))
 
 
+def json_values(text: str, count: Callable[[], None] = lambda: None) -> Iterator[Any]:
+    """Yields the JSON values that follow each other in a text, and calls `count` before each."""
+    decoder, end = json.JSONDecoder(), 0
+    while start := _VALUE_START.search(text, end):
+        count()
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
+
+
 def read_results(path: Path) -> list[Result]:
     """Reads a file of one result, or of several as `replay --json` prints them."""
     with path.open("rb") as stream:
         content = stream.read(limits.JSON_BYTES + 1)
     if len(content) > limits.JSON_BYTES:
         raise InputError(f"{path} is past the limit of {limits.size_text(limits.JSON_BYTES)}")
-    values = []
     try:
-        rest = content.decode(json.detect_encoding(content)).lstrip()
-        while rest:
-            value, end = json.JSONDecoder().raw_decode(rest)
-            values.append(parse_result(value, str(path)))
-            rest = rest[end:].lstrip()
+        text = content.decode(json.detect_encoding(content))
+        values = [parse_result(value, str(path)) for value in json_values(text)]
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is neither a result nor an archive: {error}") from None
     if not values:

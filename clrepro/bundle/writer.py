@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -116,9 +117,12 @@ def _check_room_for_results(bundle: Bundle) -> None:
     _refuse_unopenable(_members_of(bundle) | {next_result: Member.of(b"")})
 
 
-def add_results(path: Path, results: Sequence[Result]) -> int:
+def add_results(
+    path: Path, results: Sequence[Result], extras: Mapping[str, Member] | None = None, relabels: bool = False
+) -> int:
     """Stores results in an archive, and returns how many were new or took the place of an interim one.
 
+    `extras` are further members. With `relabels`, a result that is stored already takes the new copy's label.
     Two writers at once take turns, and the second sees what the first added.
     """
     with locked(path), open_bundle(path) as bundle:
@@ -130,8 +134,12 @@ def add_results(path: Path, results: Sequence[Result]) -> int:
         stored = distinct(bundle.results)
         merged = distinct([*stored.values(), *results])
         new = [result for key, result in merged.items() if result is not stored.get(key)]
-        if new:
-            _write(bundle, path, _members_of(bundle), [*bundle.results, *results])
+        labels = {key: result.label for key, result in distinct(results).items() if relabels}
+        if new or extras or labels:
+            labelled = [
+                replace(result, label=labels.get(key, result.label)) for key, result in merged.items()
+            ]
+            _write(bundle, path, _members_of(bundle) | dict(extras or {}), labelled)
         return len(new)
 
 

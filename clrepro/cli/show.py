@@ -1,30 +1,61 @@
 from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from clrepro import limits
 from clrepro.binaries.identify import identify
 from clrepro.bundle.provenance import provenance_of
 from clrepro.bundle.reader import Bundle
 from clrepro.bundle.tickets import stored_clinfos
-from clrepro.cli.common import Input, open_input, say
+from clrepro.cli.common import open_input, say
 from clrepro.cli.replay_output import table_lines
+from clrepro.cli.returned_results import clinfo_of, loose_results, show_returned
+from clrepro.errors import InputError
 from clrepro.machine.clinfo_reader import parse_clinfo
 from clrepro.machine.selector import describe
 from clrepro.plan.check import Spec
 from clrepro.plan.lowering import all_steps
 from clrepro.report.history import history
 from clrepro.report.programs import binary_paths
+from clrepro.results.result import Result
 from clrepro.spec.files import read
 from clrepro.spec.problems import as_list
 from clrepro.terminal import one_line
 
 
-def command(source: Input) -> None:
-    """Describe a spec or an archive: its bug, binaries, files and results. Runs nothing."""
-    with open_input(source) as bundle:
+def command(
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A spec, an archive, or a result as it was sent.")
+    ],
+    as_clinfo: Annotated[
+        bool, typer.Option("--clinfo", help="Print only the machines of the results, as clinfo text.")
+    ] = False,
+) -> None:
+    """Describe a spec, an archive or a result. Runs nothing."""
+    with ExitStack() as stack:
+        try:
+            bundle = stack.enter_context(open_input(source))
+        except InputError as refusal:
+            _show_results(loose_results(source, refusal), source, as_clinfo)
+            return
+        if as_clinfo:
+            _show_results(bundle.results, source, as_clinfo)
+            return
         lines = [*_summary(bundle.spec)]
         for heading, items in _sections(bundle).items():
             lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
         say(*lines)
+
+
+def _show_results(results: list[Result], source: Path, as_clinfo: bool) -> None:
+    if as_clinfo:
+        say(clinfo_of(results, source))
+    else:
+        for result in results:
+            show_returned(result)
 
 
 def _summary(spec: Spec) -> Iterator[str]:
