@@ -31,6 +31,12 @@ def constant_definitions() -> dict[str, str]:
     values = {
         "FORMAT": string(str(FORMAT)),
         "LOOP_DEPTH": limits.LOOP_DEPTH,
+        "THREADS": limits.THREADS,
+        "MEASUREMENTS": limits.MEASUREMENTS,
+        "EXTRA_CALL_SECONDS": real(supervision.EXTRA_CALL_SECONDS),
+        "LATE_CALL_SECONDS": real(supervision.LATE_CALL_SECONDS),
+        "MARGIN_OF_ROUNDS": real(supervision.MARGIN_OF_ROUNDS),
+        "MARGIN_OF_FEW_ROUNDS": real(supervision.MARGIN_OF_FEW_ROUNDS),
         "OUTPUT_BYTES": limits.OUTPUT_BYTES,
         "JSON_BYTES": limits.JSON_BYTES,
         "STEP_NAME_BYTES": STEP_NAME_BYTES,

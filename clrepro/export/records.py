@@ -6,7 +6,7 @@ from itertools import islice
 from clrepro.export.statements import place
 from clrepro.plan.ops import Call, Loop, Plan, walk
 from clrepro.results.failure import EXIT_STEP
-from clrepro.results.record import EXIT, Ending, Record
+from clrepro.results.record import EXIT, MEASURED_ENDINGS, Ending, Record
 from clrepro.spec.problems import Document, as_list
 
 
@@ -35,6 +35,9 @@ def fits(plan: Plan, record: ExportedRecord) -> bool:
     step, op = next(islice(walk(plan.steps), record.position, None), (None, None))
     if step is None or place(step) != record.place:
         return False
+    if record.ending in MEASURED_ENDINGS:
+        limit = step.leak_limit if record.ending == Ending.LEAK else step.timing and step.timing.at_most
+        return op is step.ops[0] and limit is not None and bool(record.measurements)
     if isinstance(op, Call):
         has_code = record.ending != Ending.ERROR or record.code is not None
         return op.function == record.call and record.ending != Ending.MISMATCH and has_code

@@ -1,9 +1,12 @@
 """Prints one run as a C function: its variables, its host memory and its steps."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from clrepro.export.c_text import INDENT, WIDTH, Identifiers, comment, indented, integer
+from clrepro.export.c_text import INDENT, WIDTH, Identifiers, comment, indented, integer, string
+from clrepro.export.measures import Slots
 from clrepro.export.statements import Printer
 from clrepro.export.values import MadeFiles
 from clrepro.plan import ops
@@ -26,13 +29,15 @@ def run_function(
 
     `plans` differ in their binaries. Where their steps do too, `repro_binaries` decides.
     """
-    is_long = any(_step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS for plan in plans)
-    # The parts of a long run share variables at file scope, where the prefix keeps them from libc's names.
-    identifiers, declared = Identifiers(f"{name}_" if is_long else ""), dict[str, str]()
+    has_parts = any(
+        plan.is_concurrent or _step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS for plan in plans
+    )
+    # The parts of a run share variables at file scope, where the prefix keeps them from libc's names.
+    identifiers, declared = Identifiers(f"{name}_" if has_parts else ""), dict[str, str]()
     printers = [
         Printer(plan, identifiers, files, declared, variant=variant, recorded=recorded) for plan in plans
     ]
-    writer = _Writer(name, printers, comments)
+    writer = _Writer(_Functions(name), printers, comments)
     blocks = [printer.memory() for printer in printers]
     common = (
         [line for line in blocks[0].values() if all(line in other.values() for other in blocks[1:])]
@@ -44,8 +49,8 @@ def run_function(
     )
     memory = writer.in_parts([[line] for line in common]) + writer.by_binaries(distinct)
     steps = writer.steps([plan.steps for plan in plans])
-    if is_long:
-        head = [*(f"static {line}" for line in _declarations(declared, "")), "", *writer.parts]
+    if has_parts:
+        head = [*(f"static {line}" for line in _declarations(declared, "")), "", *writer.functions.lines]
         return [*head, *_function(name, [*memory, *steps])]
     variables = _declarations(declared, " = 0")
     if unread := sorted(declared.keys() - {name for printer in printers for name in printer.read}):
@@ -59,8 +64,8 @@ def _step_count(steps: Iterable[ops.Step]) -> int:
     )
 
 
-def _function(name: str, body: list[str]) -> list[str]:
-    return [f"static void {name}(void)", "{", *indented(body[1:] if body[:1] == [""] else body), "}", ""]
+def _function(name: str, body: list[str], parameters: str = "void") -> list[str]:
+    return [f"static void {name}({parameters})", "{", *indented(body[1:] if body[:1] == [""] else body), "}", ""]
 
 
 def _declarations(declared: Mapping[str, str], start: str) -> list[str]:
@@ -76,12 +81,30 @@ def _declarations(declared: Mapping[str, str], start: str) -> list[str]:
 
 
 @dataclass
+class _Functions:
+    """The further functions of one run: its threads, its callbacks and the parts of its long lists."""
+
+    run_name: str
+    lines: list[str] = field(default_factory=list)
+    _names: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, kind: str, body: list[str], parameters: str = "void") -> str:
+        """Returns the name of a function with this body, which the plans of a run may share."""
+        if (key := (kind, *body)) not in self._names:
+            self._counts[kind] += 1
+            self._names[key] = f"{kind}{self._counts[kind]}_of_{self.run_name}"
+            self.lines += _function(self._names[key], body, parameters)
+        return self._names[key]
+
+
+@dataclass
 class _Writer:
-    name: str
+    functions: _Functions
     printers: list[Printer]
     comments: StepComments
-    parts: list[str] = field(default_factory=list)
-    part_count: int = 0
+    slots: Slots = field(default_factory=Slots)
+    has_locals: bool = False  # so its steps cannot be moved into parts
 
     def steps(self, steps_by_plan: Sequence[Sequence[ops.Step]]) -> list[str]:
         """Returns the lines for the steps of all plans. A step with no operations is absent from its plan."""
@@ -101,25 +124,68 @@ class _Writer:
         step = next(filter(None, versions))
         texts = [self.comments.get(step.where), step.where[0] == "steps" and step.label]
         lines = ["", *(line for text in texts if text for line in comment(text))]
-        if isinstance(loop := step.ops[0], ops.Loop):
-            return lines + self._loop(loop.count, versions)
         pairs = list(zip(self.printers, versions, strict=True))
-        headings = [printer.heading(version) if version else [] for printer, version in pairs]
-        bodies = [printer.statements(version.ops) if version else [] for printer, version in pairs]
-        return lines + self.by_binaries(headings) + self.by_binaries(bodies)
+        starts = [printer.position for printer in self.printers]
+        if isinstance(loop := step.ops[0], ops.Loop):
+            lines += self._loop(step, loop.count, versions)
+        else:
+            lines += self.by_binaries([printer.heading(version) if version else [] for printer, version in pairs])
+            bodies = [self._statements(printer, version) if version else [] for printer, version in pairs]
+            lines += self.slots.timed(step, self.by_binaries(bodies))
+        for check in self.slots.checks(step, self.printers[0]):
+            headings = zip(pairs, starts, strict=True)
+            lines += self.by_binaries(
+                [[*printer.heading(version, start), check] if version else [] for (printer, version), start in headings]
+            )
+        return lines
 
-    def _loop(self, count: int, versions: list[ops.Step | None]) -> list[str]:
+    def _statements(self, printer: Printer, step: ops.Step) -> list[str]:
+        first, *rest = step.ops
+        if not isinstance(first, ops.Threads | ops.Callback):
+            return printer.statements(step.ops)
+        printer.position += 1
+        inner = replace(self, printers=[printer], has_locals=isinstance(first, ops.Callback))
+        statement = inner._threads(first) if isinstance(first, ops.Threads) else inner._callback(first)
+        printer.resume()
+        return [statement, *printer.statements(rest)]
+
+    def _threads(self, threads: ops.Threads) -> str:
+        names = [self.functions.add("thread", self.steps([body])) for body in threads.bodies]
+        return f"repro_run_threads((const repro_steps[]){{{', '.join(names)}}}, {len(names)});"
+
+    def _callback(self, callback: ops.Callback) -> str:
+        """Adds a callback's function, and returns the statement that prepares its registration."""
+        (printer,) = self.printers
+        body, function = self.steps([callback.steps]), "NULL"
+        words = set(re.findall(r"\w+", "\n".join(body)))
+        captured = [word for word in map(printer.name, callback.captured) if word in words]
+        own = {word: printer.declared.pop(word) for word in map(printer.name, callback.own)}
+        if body:
+            copies = [
+                f"{printer.declared[word]} {word} = ({printer.declared[word]})(uintptr_t)repro_captured[{at}];"
+                for at, word in enumerate(captured)
+            ]
+            unread = ", ".join(f"(void){word}" for word in ("repro_captured", *captured, *own))
+            head = [*copies, *_declarations(own, " = 0"), f"{unread};"]
+            function = self.functions.add("callback", head + body, "const uint64_t *repro_captured")
+        values = f"(const uint64_t[]){{{', '.join(f'(uintptr_t){word}' for word in captured)}}}" if captured else "NULL"
+        variable, title = printer.name(callback.name), string(f"callback {callback.name}")
+        return f"{variable} = repro_register({variable}, {title}, {function}, {values}, {len(captured)});"
+
+    def _loop(self, step: ops.Step, count: int, versions: list[ops.Step | None]) -> list[str]:
         for printer, version in zip(self.printers, versions, strict=True):
             printer.depth += 1
             printer.position += version is not None  # the loop is an operation too
         depth = self.printers[0].depth
         body = self.steps(
-            [step.ops[0].steps if step and isinstance(step.ops[0], ops.Loop) else () for step in versions]
+            [ops.inner_steps(version.ops[0]) if version else () for version in versions]
         )
         for printer in self.printers:
             printer.depth -= 1
         counter = f"round{depth if depth > 1 else ''}"
+        body = [*self.slots.timed(step, body), *self.slots.memory_sample(step, f"{counter} + 1", count)]
         return [
+            *self.slots.memory_sample(step, "0", count),
             f"for (uint64_t {counter} = 0; {counter} < {integer(count)}; {counter}++) {{",
             *indented([f"repro_note_round({depth}, {counter} + 1);", *body]),
             "}",
@@ -146,14 +212,7 @@ class _Writer:
 
     def in_parts(self, pieces: list[list[str]]) -> list[str]:
         """Returns the pieces joined, or if there are too many, calls of new functions that hold them."""
-        if len(pieces) <= _MOST_STEPS:
+        if len(pieces) <= _MOST_STEPS or self.has_locals:
             return [line for piece in pieces for line in piece]
-        calls = []
-        for first in range(0, len(pieces), _MOST_STEPS):
-            self.part_count += 1
-            part = f"part{self.part_count}_of_{self.name}"
-            self.parts += _function(
-                part, [line for piece in pieces[first : first + _MOST_STEPS] for line in piece]
-            )
-            calls.append(f"{part}();")
-        return calls
+        parts = (pieces[first : first + _MOST_STEPS] for first in range(0, len(pieces), _MOST_STEPS))
+        return [f"{self.functions.add('part', [line for piece in part for line in piece])}();" for part in parts]

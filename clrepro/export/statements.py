@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from clrepro.data.types import BYTE
 from clrepro.data.values import Fill
-from clrepro.export.c_text import braced, indented, real, string
-from clrepro.export.printer import StatementPrinter
+from clrepro.export.c_text import braced, indented, integer, real, string
+from clrepro.export.printer import GLOBALS, StatementPrinter
 from clrepro.export.program_files import ProgramFile, program_files, with_measured_lengths
 from clrepro.export.values import spell_data, spell_tolerance
 from clrepro.opencl.constants import error_name
@@ -26,6 +26,12 @@ def place(step: ops.Step) -> str:
     return "#" + ".".join(str(part + 1) for part in step.where if isinstance(part, int))
 
 
+def starts_in_threads(plan: ops.Plan) -> bool:
+    """Returns whether threads make the plan's first calls, so that the worker must make none before them."""
+    first = (op for _, op in ops.walk(plan.steps) if isinstance(op, ops.Call | ops.Threads))
+    return isinstance(next(first, None), ops.Threads)
+
+
 @dataclass(kw_only=True)
 class Printer(StatementPrinter):
     """Prints one plan for the supervised program. The plans of one run share their identifiers."""
@@ -37,6 +43,15 @@ class Printer(StatementPrinter):
     _program_sizes: dict[str, ops.Constant] = field(
         default_factory=dict
     )  # each as the variable that holds it
+
+    def __post_init__(self) -> None:
+        self._finds_device_late = starts_in_threads(self.plan)
+
+    def name(self, variable: str) -> str:
+        """Returns a variable's identifier, or what looks the device up if the worker has not."""
+        if variable in GLOBALS and self._finds_device_late:
+            return f"FOUND_{variable.upper()}"
+        return super().name(variable)
 
     def memory(self) -> dict[str, str]:
         """Returns a statement for each block that is made before the first step."""
@@ -55,12 +70,17 @@ class Printer(StatementPrinter):
         self._program_sizes[block] = ops.Constant(file.size, size)
         return f"{self._target(block)} = repro_program_file({string(file.path)}, &{size});"
 
-    def heading(self, step: ops.Step) -> list[str]:
-        """Returns the statements that start a step."""
+    def heading(self, step: ops.Step, position: int | None = None) -> list[str]:
+        """Returns the statements that start a step, or that go back to its `position` to judge it."""
+        position = self.position if position is None else position
         names = [name for name in step.names if name != place(step) or name.startswith("#")]
-        self._counted = self.position
-        lines = [f"STEP({self.position}, {', '.join(map(string, [place(step), *names]))});"]
+        self._counted = position
+        lines = [f"STEP({position}, {', '.join(map(string, [place(step), *names]))});"]
         return lines + [f"repro_timeout({real(step.timeout)});"] * (step.timeout != self.plan.timeout)
+
+    def resume(self) -> None:
+        """Goes on with a step, after the steps inside it have been printed elsewhere."""
+        self._counted = None
 
     def _operation(self, op: ops.Op) -> Iterator[str]:
         number, self.position = self.position, self.position + 1
@@ -103,6 +123,11 @@ class Printer(StatementPrinter):
                 relation = "REPRO_EQUALS" if whole else "REPRO_CONTAINS"
                 arguments = [string(subject), self._scalar(source), str(capacity), relation, string(expected)]
                 return f"repro_expect_text({', '.join(arguments)});"
+            case ops.Called(name, registrations, times, status):
+                words = {None: "REPRO_ANY_STATUS", ops.FAILED: "REPRO_ANY_ERROR"}
+                wanted = words[status] if not isinstance(status, int) else integer(status)
+                arguments = [self.name(name), string(name), integer(registrations), integer(times), wanted]
+                return f"repro_expect_calls({', '.join(arguments)});"
             case ops.CheckNumber(subject, name, relation, bound):
                 is_signed = scalar_name(self.plan.variables[name]) == "int"
                 actual = self._number(ops.Variable(name))

@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from clrepro.export.c_text import fields, indented, integer, real, string, strings
 from clrepro.export.choices import Choice, plan_key
+from clrepro.export.statements import starts_in_threads
 from clrepro.machine.device import ABILITIES
 from clrepro.machine.likeness import Likeness
 from clrepro.machine.selector import Selector, describe
@@ -19,28 +20,26 @@ from clrepro.plan.unfilled import optional_handle_uses, unfilled_finding
 from clrepro.plan.variant_values import reference_variants
 from clrepro.results import out_of_order
 from clrepro.results.checked import Checked
-from clrepro.results.driver_caches import may_be_compiler_bug
+from clrepro.results.driver_caches import needs_cold_caches
 from clrepro.results.machine_trouble import allocated_bytes, builds
 from clrepro.results.refusals import Refusal, allowed_refusals
 from clrepro.spec.problems import Document, as_list
 
 _SIZES = ("work_group_size", "local_memory", "allocation")
+HandleUses = Sequence[tuple[int, str, str]]  # a call's position, a handle that may be NULL, and what to say then
 
 
 def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], plans: list[Plan]) -> list[str]:
     """Returns the lines of a run's entry in the table of runs. `function` is the one that has its steps."""
     document = spec.runs[run]
     expected = document.get("expected", {})
-    signatures = [_signature(signature) for signature in as_list(document.get("observed", []))]
     variables = [f"{{{string(name)}, {string(value)}}}" for name, value in document.get("env", {}).items()]
     checked = Checked.of(spec, run)
     members = {
-        "variant": run is not None and string(run),
-        "steps": function,
+        **_worker_members(document, run, function, spec.plans[run]),
         "is_control": int(run in spec.controls),
         "has_own_device": int(spec.has_own_device(run)),
         "attempts": int(document.get("attempts", 1)),
-        "timeout": real(spec.plans[run].timeout),
         "device": document.get("device") and _selector(document["device"]),
         "captured_on": "captured_on" in document and _captured_on(document["captured_on"]),
         "requires": _requires(document.get("requires", {}), spec.plans[run]).removeprefix("{0}"),
@@ -53,16 +52,37 @@ def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], pl
         "stdout_in_any_order": int(expected.get("stdout_order") == "any"),
         "checked_json": string(json.dumps(checked.to_json())),
         "checked_text": string(checked.describe()),
-        "observed": _array("repro_signature", signatures, closed=False),
-        "signature_count": len(signatures),
         "choices": _array(
             "repro_choice", [_choice(spec, run, choice, plans) for choice in choices], closed=False
         ),
         "vacuity": next((string(spec.describe(run, finding)) for finding in spec.vacuity(run)), None),
         "wants_out_of_order": int(out_of_order.ABILITY in spec.plans[run].needs),
         "has_user_events": int(out_of_order.has_user_events(spec.plans[run])),
-        "is_cold": int(may_be_compiler_bug(document)),
+        "is_cold": int(needs_cold_caches(document, spec.plans[run])),
     }
+    return _entry(members)
+
+
+def attempt_entry(document: Document, run: Run, function: str, plan: Plan, uses: HandleUses) -> list[str]:
+    """Returns a run's entry with only what it takes to make an attempt, which replay itself will judge."""
+    choice = _array("repro_choice", [fields(**_worker_tables(plan, uses))], closed=False)
+    return _entry(_worker_members(document, run, function, plan) | {"choices": choice})
+
+
+def _worker_members(document: Document, run: Run, function: str, plan: Plan) -> dict[str, object]:
+    signatures = [_signature(signature) for signature in as_list(document.get("observed", []))]
+    return {
+        "variant": run is not None and string(run),
+        "steps": function,
+        "is_concurrent": int(plan.is_concurrent),
+        "starts_in_threads": int(starts_in_threads(plan)),
+        "timeout": real(plan.timeout),
+        "observed": _array("repro_signature", signatures, closed=False),
+        "signature_count": len(signatures),
+    }
+
+
+def _entry(members: Mapping[str, object]) -> list[str]:
     lines = (f".{name} = {value}," for name, value in members.items() if value)
     return ["{", *indented(part for line in lines for part in line.split("\n")), "},"]
 
@@ -155,26 +175,30 @@ def _judging_tables(spec: Spec, run: Run, plan: Plan) -> dict[str, str | int | N
     is_intended = FindingKind.UNFILLED in as_list(document.get("intended", []))
     uses = [] if is_intended else list(optional_handle_uses(plan))
     texts = spec.describe_all(run, [*findings, *(unfilled_finding(step, name) for _, step, name in uses)])
+    described = zip(uses, texts[len(findings) :], strict=True)
+    output = due_output(plan, spec.files) if "stdout" in document.get("expected", {}) else None
+    return {
+        "findings": _array("repro_finding", list(map(_finding, findings, texts))),
+        **_worker_tables(plan, [(position, name, text) for (position, _, name), text in described]),
+        "some_output_after": _position(output.some_after) if output else None,
+        "all_output_after": _position(output.all_after) if output else None,
+        "builds": builds(plan),
+        "allocated_bytes": real(allocated_bytes(plan)),
+    }
+
+
+def _worker_tables(plan: Plan, uses: HandleUses) -> dict[str, str | int | None]:
     due = [
         f"{{{wait}, {check}, {lag}}}"
         for wait, checks in sorted(due_checks(plan).items())
         for check, lag in checks
     ]
-    use_rows = [
-        f"{{{position}, {string(name)}, {string(text)}}}"
-        for (position, _, name), text in zip(uses, texts[len(findings) :], strict=True)
-    ]
-    output = due_output(plan, spec.files) if "stdout" in document.get("expected", {}) else None
+    use_rows = [f"{{{position}, {string(name)}, {string(text)}}}" for position, name, text in uses]
     return {
-        "findings": _array("repro_finding", list(map(_finding, findings, texts))),
         "due_checks": _array("repro_due_check", due, closed=False),
         "due_check_count": len(due),
         "handle_uses": _array("repro_handle_use", use_rows, closed=False),
         "handle_use_count": len(uses),
-        "some_output_after": _position(output.some_after) if output else None,
-        "all_output_after": _position(output.all_after) if output else None,
-        "builds": builds(plan),
-        "allocated_bytes": real(allocated_bytes(plan)),
     }
 
 

@@ -1,5 +1,7 @@
 """Decides when a run does without the drivers' caches of compiled kernels."""
 
+from clrepro.plan.ops import Plan
+from clrepro.plan.variant_values import timings
 from clrepro.results.verdict import Symptom
 from clrepro.spec.problems import Document, as_list
 
@@ -12,6 +14,11 @@ CACHES_OFF = {
     "AMD_COMGR_CACHE": "0",  # AMD's compiler
 }
 _OF_A_COMPILER = {Symptom.CRASH, Symptom.HANG, Symptom.BUILD_FAILURE}
+
+
+def needs_cold_caches(document: Document, plan: Plan, is_warm_allowed: bool = False) -> bool:
+    """Returns whether a cache could change the run's verdict. It always can if a step is timed."""
+    return any(timings(plan)) or (may_be_compiler_bug(document) and not is_warm_allowed)
 
 
 def may_be_compiler_bug(document: Document) -> bool:

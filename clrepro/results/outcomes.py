@@ -48,6 +48,8 @@ class Tally:
         notes += judgement.notes
         if record.ending == Ending.STOPPED:
             notes.append(messages.STOPPED_EARLY)
+        if record.uncalled_callbacks:
+            notes.append(messages.CALLBACK_NEVER_RAN)
         if record.reason and not judgement.reason:
             notes.append(f"Afterwards, {record.reason}.")
         return Outcome(

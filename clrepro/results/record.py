@@ -94,6 +94,7 @@ class Record(JsonObject):
     thread: str | None = None  # the spec's thread or callback that failed, if it has any
     pending: tuple[PendingCall, ...] = ()
     measurements: tuple[Measurement, ...] = ()  # one that ended the attempt comes last
+    uncalled_callbacks: int = 0  # registrations whose steps had not run by the end
     trouble: str | None = None  # what is wrong with the machine, if that can have caused the failure
     # The first call that was given a handle which the driver had been free to leave NULL, and that handle.
     unfilled_position: int | None = None

@@ -14,5 +14,10 @@ COMPILER_LIBRARIES = (
 SUPPORT_LIBRARIES = ("/libc.so", "/libc-", "/libstdc++", "/libgcc_s", "/ld-")  # which any code calls
 SAMPLES, DECISIVE_SAMPLES = 100, 10  # looks at a worker's threads: the most, and enough that find no compiler
 
+EXTRA_CALL_SECONDS = 0.02  # for a callback's call that should not come
+LATE_CALL_SECONDS = 1.0  # after the last step, for a callback with steps that has not been called yet
+# A time may be off by these factors, beyond the spread of its rounds. Fewer than five show little of that.
+MARGIN_OF_ROUNDS, MARGIN_OF_FEW_ROUNDS = 1.05, 1.2
+
 # A wait this long may have ended in a reset of the GPU, whose work can have begun before the wait did.
 SHARE_OF_TDR_DELAY = 0.75

@@ -4,9 +4,12 @@ import gc
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from clrepro.errors import InputError
 from clrepro.machine.device import Device
 from clrepro.machine.likeness import Likeness
 from clrepro.plan.check import Run, Spec
@@ -15,21 +18,26 @@ from clrepro.plan.ops import Check, Plan, walk
 from clrepro.plan.programs import NoBinary
 from clrepro.plan.variant_values import reference_variants, run_order
 from clrepro.results import messages
-from clrepro.results.driver_caches import CACHES_OFF, may_be_compiler_bug
+from clrepro.results.driver_caches import CACHES_OFF, needs_cold_caches
 from clrepro.results.judge import has_launched, is_observed_hang, judge, judge_attempt, with_stacks
 from clrepro.results.machine_trouble import STORAGE_ERRORS
 from clrepro.results.outcomes import Tally, concluded, skipped, with_note, withdrawn
 from clrepro.results.record import Ending, Record
 from clrepro.results.result import (
     DeviceFacts,
+    Executor,
     Outcome,
 )
 from clrepro.results.verdict import Symptom, Verdict
 from clrepro.run import attempt_markers, device_selection
+from clrepro.run.executor_choice import needs_c, prefers_c
 from clrepro.run.options import Options
 from clrepro.run.supervisor import NoDevices
 from clrepro.run.trivial_kernel import likely_cure, trivial_spec
 from clrepro.worker.protocol import Job
+
+if TYPE_CHECKING:
+    from clrepro.run.native import NativeExecutor
 
 
 class CannotRun(Exception):
@@ -54,6 +62,8 @@ class Runs:
         }
         self.recordings: dict[tuple[Run, str], Path] = {}
         self.clean: set[Run] = set()  # runs whose recordings can be trusted
+        self._native: NativeExecutor | None = None
+        self._compiler_trouble: str | None = None  # why the runs that only prefer C do without it
 
     def on(self, device: Device) -> dict[Run, Outcome]:
         """Makes every run with this as the main device, and returns the outcomes in the spec's order."""
@@ -87,7 +97,7 @@ class Runs:
     def env_of(self, run: Run) -> dict[str, str]:
         """Returns the variables that a run's workers get. The spec's own and the user's win."""
         document = self.spec.runs[run]
-        is_cold = self.options.cold or (may_be_compiler_bug(document) and not self.options.warm)
+        is_cold = self.options.cold or needs_cold_caches(document, self.spec.plans[run], self.options.warm)
         caches = CACHES_OFF if is_cold else {}
         defaults = {name: os.environ.get(name, value) for name, value in caches.items()}
         dumps = self.options.keeper.dump_env() if self.options.keeper else {}
@@ -133,7 +143,10 @@ class Runs:
             hangs_seen += record.ending == Ending.HANG
             may_have_reset_gpu |= record.may_have_reset_gpu
             tally.add(*judge_attempt(self.spec, run, plan, record, likeness))
-        outcome = tally.outcome(plan, DeviceFacts.of(device))
+        executor = Executor.NATIVE if self._is_native(plan) else Executor.PYTHON
+        outcome = replace(tally.outcome(plan, DeviceFacts.of(device)), executor=executor)
+        if self._compiler_trouble and prefers_c(plan):
+            outcome = with_note(outcome, f"Its long loops ran at Python's rate of calls: {self._compiler_trouble}")
         outcome = with_note(outcome, messages.GPU_MAY_HAVE_RESET) if may_have_reset_gpu else outcome
         is_elsewhere = likeness is not None and likeness < Likeness.DEVICE
         if is_elsewhere and run is None and outcome.verdict == Verdict.PASSED and "observed" in document:
@@ -150,7 +163,7 @@ class Runs:
                 outcome = self._after_trivial_kernel(outcome, may_be_wedged, run, device, launched)
             if (
                 record.signal
-                and not record.threads
+                and not (record.threads or executor == Executor.NATIVE)
                 and self.options.with_stacks
                 and outcome.verdict.is_failure
             ):
@@ -169,25 +182,61 @@ class Runs:
     def _can_compile(self, device: Device) -> bool:
         return "compiler" in device.abilities
 
+    def _is_native(self, plan: Plan) -> bool:
+        if self.options.offline is not None:  # only its builds are made
+            return False
+        return needs_c(plan) or (
+            prefers_c(plan) and not self._compiler_trouble if self.options.native is None else self.options.native
+        )
+
     def _attempt(
         self, run: Run, plan: Plan, device: Device, hang_stacks: bool = False, crash: str | None = None
     ) -> Record:
-        with (
-            self.workers.fresh(self.env_of(run)) as (worker, installed),
-            attempt_markers.marked_attempt(self.spec.id, device, run, self.options.experiment),
-        ):
-            same = device_selection.same_device(device, installed)
-            if same is None or same.name != device.name:
-                return Record(Ending.UNJUDGED, reason=f"{device} is no longer listed")
-            is_timed = partial(is_observed_hang, self.spec.runs[run])
-            job = self._job(run, self._executable(plan, same), same)
-            if not self.options.keeper:
-                return worker.run(job, self.options.timeout, hang_stacks, crash, is_timed)
-            with self.options.keeper.attempt(run, job.plan, job.record, bool(crash)) as (folder, record):
-                worker.copy_output(folder)
-                return worker.run(
-                    replace(job, record=record), self.options.timeout, hang_stacks, crash, is_timed
-                )
+        env = self.env_of(run)
+        with attempt_markers.marked_attempt(self.spec.id, device, run, self.options.experiment):
+            if self._is_native(plan) and (record := self._native_attempt(run, plan, device, env)):
+                return record
+            with self.workers.fresh(env) as (worker, installed):
+                if not (same := _still_listed(device, installed)):
+                    return Record(Ending.UNJUDGED, reason=f"{device} is no longer listed")
+                with self._kept_job(run, self._executable(plan, same), same, bool(crash)) as (job, folder):
+                    if folder:
+                        worker.copy_output(folder)
+                    is_timed = partial(is_observed_hang, self.spec.runs[run])
+                    return worker.run(job, self.options.timeout, hang_stacks, crash, is_timed)
+
+    def _native_attempt(self, run: Run, plan: Plan, device: Device, env: dict[str, str]) -> Record | None:
+        """Makes an attempt as compiled C. Returns None if that cannot be, and the Python worker will do."""
+        from clrepro.run.native import NativeExecutor
+
+        if not (same := _still_listed(device, self.workers.devices(env))):
+            return Record(Ending.UNJUDGED, reason=f"{device} is no longer listed")
+        self._native = self._native or NativeExecutor(self.spec, self.options, self.scratch)
+        with self._kept_job(run, plan, same) as (job, folder):
+            try:
+                self._native.build(run, job, same, self.workers.source.library)
+                return self._native.run(env, folder)
+            except InputError as error:
+                trouble = str(error)
+            except PermissionError as error:
+                trouble = f"{error.filename} may not be run; set TMPDIR to a folder that allows programs"
+        if needs_c(plan) or self.options.native:
+            cause = "threads, callbacks and measurements run" if needs_c(plan) else "--native runs the spec"
+            raise CannotRun(f"{cause} as compiled C, and {trouble}")
+        self._compiler_trouble = trouble
+        return None
+
+    @contextmanager
+    def _kept_job(
+        self, run: Run, plan: Plan, device: Device, is_traced: bool = False
+    ) -> Iterator[tuple[Job, Path | None]]:
+        """Provides an attempt's job, and with --keep the folder for what the attempt leaves."""
+        job = self._job(run, plan, device)
+        if not self.options.keeper:
+            yield job, None
+            return
+        with self.options.keeper.attempt(run, plan, job.record, is_traced) as (folder, record):
+            yield replace(job, record=record), folder
 
     def _job(self, run: Run, plan: Plan, device: Device) -> Job:
         record = {
@@ -244,3 +293,8 @@ class Runs:
             return with_note(outcome, messages.DEVICE_WEDGED.format(symptom=failure.symptom))
         cure = record.trouble or likely_cure(device, in_build)
         return withdrawn(outcome, messages.TRIVIAL_KERNEL_FAILS.format(symptom=failure.symptom, cure=cure))
+
+
+def _still_listed(device: Device, installed: list[Device]) -> Device | None:
+    same = device_selection.same_device(device, installed)
+    return same if same and same.name == device.name else None

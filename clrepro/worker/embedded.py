@@ -6,18 +6,23 @@ that fits their kernel library; this one has no switch for that, so the name is 
 
 from pathlib import Path
 
-from clrepro.worker.memory import ffi, holding
-
 _LIBRARY = "libpocl-21062cec.so"  # named after its hash, so the layout of its devices is fixed
-_PROCESSOR_WORD = 80
-_FALLBACKS = {"avx512f": b"skylake-avx512", "avx2": b"haswell"}
+PROCESSOR_WORD = 80
+_FALLBACKS = {"avx512f": "skylake-avx512", "avx2": "haswell"}
+
+
+def stand_in_processor(library: str) -> str | None:
+    """Returns the name that replaces `generic` in this driver's device, or None for any other driver."""
+    if Path(library).name != _LIBRARY:
+        return None
+    flags = Path("/proc/cpuinfo").read_text().split()
+    return next((name for flag, name in _FALLBACKS.items() if flag in flags), "x86-64")
 
 
 def name_unknown_processor(library: str, device: int) -> None:
-    if Path(library).name != _LIBRARY:
-        return
+    """Replaces the name in a device that this process has loaded."""
+    from clrepro.worker.memory import ffi, holding
+
     words = ffi.cast("char**", device)
-    if ffi.string(words[_PROCESSOR_WORD]) == b"generic":
-        flags = Path("/proc/cpuinfo").read_text().split()
-        name = next((name for flag, name in _FALLBACKS.items() if flag in flags), b"x86-64")
-        words[_PROCESSOR_WORD] = ffi.cast("char*", holding(name))
+    if (name := stand_in_processor(library)) and ffi.string(words[PROCESSOR_WORD]) == b"generic":
+        words[PROCESSOR_WORD] = ffi.cast("char*", holding(name.encode()))

@@ -8,7 +8,11 @@ static const repro_job *repro_the_job;
 /* Binds the functions of one driver, as a loader would. The loader's own first call is the only one that it makes. */
 static void repro_bind_driver(void)
 {
-    void *library = repro_load_library(repro_the_job->library);
+#ifdef _WIN32
+    void *library = LoadLibraryExW(repro_wide(repro_the_job->library), NULL, LOAD_WITH_ALTERED_SEARCH_PATH);
+#else
+    void *library = dlopen(repro_the_job->library, RTLD_NOW);
+#endif
     void *(*look_up)(const char *) = library ? repro_symbol(library, "clGetExtensionFunctionAddress") : NULL;
     void *(*look_up_for)(cl_platform_id, const char *) = look_up ? look_up("clIcdGetFunctionAddressForPlatformKHR") : NULL;
     void *list = look_up ? look_up("clIcdGetPlatformIDsKHR") : NULL;
@@ -49,7 +53,7 @@ static void repro_json_inner_record(repro_text *json, const char *key, const rep
 {
     repro_json(json, key, "{");
     repro_json_record(json, record);
-    if (record->unfilled) /* the name of the handle, and after it the position of its use */
+    if (record->unfilled) /* in a job's table, this text is JSON */
         repro_json(json, "unfilled", "%s", record->unfilled);
     repro_add(json, "}");
 }

@@ -5,9 +5,9 @@ static char *repro_allocate(uint64_t size)
 {
     uintptr_t alignment = size < 4096 ? 128 : 4096;
     char *block = repro_resize(NULL, size + alignment + 1);
-    block += -(uintptr_t)block % alignment;
-    block[size] = 0;
-    return block;
+    memset(block, 0, alignment); /* so that all of it is resident, as repro_own_bytes takes it to be */
+    memset(block + size, 0, alignment + 1);
+    return block + -(uintptr_t)block % alignment;
 }
 
 void *repro_memory(repro_data data)
@@ -26,7 +26,7 @@ void *repro_program_file(const char *path, size_t *size)
     room = room > exported_size ? room : exported_size; /* a buffer with the same contents shares this memory */
     char *block = memset(repro_allocate(room), 0, room);
     memcpy(block, content.bytes, *size = content.size);
-    free(content.bytes);
+    repro_free(content.bytes);
     return block;
 }
 
@@ -39,7 +39,7 @@ void *repro_poisoned_memory(uint64_t size)
 /* Begins an operation on host memory, and ends the run if its address is NULL. */
 static void repro_begin_access(const void *memory)
 {
-    if (!repro_worker.is_checking_deferred) /* a deferred check has its location already */
+    if (!repro_self.is_checking_deferred) /* a deferred check has its location already */
         repro_begin_host_operation();
     if (!memory && repro_worker.has_accepted_error)
         repro_give_up("%s", REPRO_NULL_AFTER_ACCEPTED_ERROR("an address"));
@@ -85,20 +85,24 @@ typedef struct repro_recording {
     uint64_t used;
 } repro_recording;
 
-static repro_recording *repro_recordings;
+static repro_recording *volatile repro_recordings;
 
 static repro_recording *repro_recording_of(const char *variant, const char *key)
 {
     for (repro_recording *recording = repro_recordings; recording; recording = recording->next)
-        if (repro_same(recording->variant, variant) && repro_same(recording->key, key))
+        if ((recording->variant == variant || repro_same(recording->variant, variant)) && repro_same(recording->key, key))
             return recording;
     uint64_t hash = 0;
     for (const char *at = repro_format("%s\n%s", variant, key); *at; at++)
         hash = repro_splitmix64(hash, (unsigned char)*at);
     const char *path = repro_format("%s/values-%d/%llx", repro_scratch, repro_run_number(variant),
             (unsigned long long)hash);
-    repro_recording added = {repro_recordings, variant, key, path, 0};
-    return repro_recordings = repro_duplicate(&added, sizeof added);
+    repro_recording *added = repro_duplicate(&(repro_recording){NULL, variant, key, path, 0}, sizeof *added);
+    repro_lock(&repro_worker.lock);
+    added->next = repro_recordings;
+    repro_recordings = added;
+    repro_unlock(&repro_worker.lock);
+    return added;
 }
 
 void repro_save_values(const void *memory, uint64_t size, const char *key)
@@ -135,26 +139,30 @@ static repro_data repro_owned_data(repro_data data)
 
 void repro_known_bad_values(int signature, repro_data got)
 {
-    repro_known_bad added = {repro_worker.known_bad, signature, got};
-    repro_worker.known_bad = repro_duplicate(&added, sizeof added);
+    repro_known_bad added = {repro_self.known_bad, signature, got};
+    repro_self.known_bad = repro_duplicate(&added, sizeof added);
 }
 
 void repro_expect(const void *memory, repro_data expected, repro_tolerance bounds)
 {
-    repro_mismatch ignored;
+    repro_mismatch mismatch, ignored;
     repro_begin_access(memory);
-    int agrees = repro_compare(memory, &expected, &bounds, &repro_shared->report.mismatch);
-    for (repro_known_bad *bad; (bad = repro_worker.known_bad) != NULL; free(bad)) {
+    int agrees = repro_compare(memory, &expected, &bounds, &mismatch);
+    if (!agrees && !repro_self.is_checking_deferred)
+        repro_claim_report();
+    if (!agrees)
+        repro_shared->report.mismatch = mismatch;
+    for (repro_known_bad *bad; (bad = repro_self.known_bad) != NULL; repro_free(bad)) {
         if (!agrees && bad->signature < REPRO_MOST_SIGNATURES)
             repro_shared->report.got_matches[bad->signature] = (char)repro_compare(memory, &bad->got, &bounds, &ignored);
-        repro_worker.known_bad = bad->next;
+        repro_self.known_bad = bad->next;
     }
     if (agrees)
         return;
-    if (!repro_worker.is_checking_deferred)
+    if (!repro_self.is_checking_deferred)
         repro_end_task(REPRO_ENDING_MISMATCH);
     repro_shared->earlier = repro_shared->report;
-    repro_shared->earlier_location = repro_shared->location;
+    repro_shared->earlier_location = repro_self.actor->location;
     repro_shared->earlier.ending = REPRO_ENDING_MISMATCH;
     repro_shared->earlier.is_made = 1;
     memset(repro_shared->report.got_matches, 0, sizeof repro_shared->report.got_matches);
@@ -164,7 +172,9 @@ static repro_deferred *repro_defer(const void *memory, int is_check)
 {
     repro_deferred *deferred = repro_zeroed(sizeof *deferred);
     repro_begin_access(memory);
-    size_t index = 2 * (size_t)repro_shared->location.position + (size_t)is_check, room = repro_worker.deferred_room;
+    deferred->location = repro_save_location();
+    repro_lock(&repro_worker.lock);
+    size_t index = 2 * (size_t)repro_self.actor->location.position + (size_t)is_check, room = repro_worker.deferred_room;
     if (index >= room) {
         repro_worker.deferred_room = 2 * index + 2;
         repro_worker.deferred = repro_resize(repro_worker.deferred, repro_worker.deferred_room * sizeof *repro_worker.deferred);
@@ -175,8 +185,7 @@ static repro_deferred *repro_defer(const void *memory, int is_check)
     rounds->last = deferred;
     deferred->turn = repro_worker.turns++;
     deferred->memory = memory;
-    deferred->location_size = offsetof(repro_location, names) + repro_worker.names_size;
-    deferred->location = repro_duplicate(&repro_shared->location, deferred->location_size);
+    repro_unlock(&repro_worker.lock);
     return deferred;
 }
 
@@ -187,8 +196,8 @@ void repro_expect_at_end(const void *memory, repro_data expected, repro_toleranc
     deferred->bounds = bounds;
     if (bounds.each.count)
         deferred->bounds.each = repro_owned_data(bounds.each);
-    deferred->known_bad = repro_worker.known_bad;
-    repro_worker.known_bad = NULL;
+    deferred->known_bad = repro_self.known_bad;
+    repro_self.known_bad = NULL;
     for (repro_known_bad *bad = deferred->known_bad; bad; bad = bad->next)
         bad->got = repro_owned_data(bad->got);
 }
@@ -207,7 +216,7 @@ static void repro_take_due(repro_text *due, size_t index, size_t lag)
         repro_deferred *first = repro_worker.deferred[index].first;
         repro_add_bytes(due, first, sizeof *first);
         repro_worker.deferred[index].first = first->next;
-        free(first);
+        repro_free(first);
     }
 }
 
@@ -221,26 +230,27 @@ static int repro_compare_turns(const void *one, const void *other)
 static void repro_make_checks(repro_text due)
 {
     repro_deferred *checks = (repro_deferred *)due.bytes;
-    size_t count = due.size / sizeof *checks, size = offsetof(repro_location, names) + repro_worker.names_size;
+    size_t count = due.size / sizeof *checks;
     if (!count)
         return;
-    void *here = repro_duplicate(&repro_shared->location, size);
-    int was_host_work = repro_shared->is_host_work;
+    repro_begin_own_work();
+    repro_saved_location *here = repro_save_location();
+    int was_host_work = repro_self.actor->is_host_work;
     qsort(checks, count, sizeof *checks, repro_compare_turns);
-    repro_worker.is_checking_deferred = repro_shared->is_host_work = 1;
+    repro_self.is_checking_deferred = repro_self.actor->is_host_work = 1;
     for (const repro_deferred *deferred = checks; deferred < checks + count && !repro_shared->earlier.is_made; deferred++) {
-        memcpy(&repro_shared->location, deferred->location, deferred->location_size);
-        repro_worker.known_bad = deferred->known_bad;
+        repro_restore_location(deferred->location);
+        repro_self.known_bad = deferred->known_bad;
         if (deferred->key)
             repro_save_values(deferred->memory, deferred->expected.count, deferred->key);
         else
             repro_expect(deferred->memory, deferred->expected, deferred->bounds);
     }
-    repro_worker.is_checking_deferred = 0;
-    memcpy(&repro_shared->location, here, size);
-    repro_shared->is_host_work = was_host_work;
-    free(here);
-    free(checks);
+    repro_self.is_checking_deferred = 0;
+    repro_restore_location(here);
+    repro_self.actor->is_host_work = was_host_work;
+    repro_free(here);
+    repro_free(checks);
 }
 
 /* Makes the deferred checks whose reads the call at this position has waited for. */

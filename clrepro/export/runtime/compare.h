@@ -85,7 +85,7 @@ static void repro_compare_piece(repro_mismatch *mismatch, const char *actual, co
             mismatch->map[(first + index) * cells / mismatch->total]++;
         }
     }
-    free(own_bounds);
+    repro_free(own_bounds);
 }
 
 /* Returns whether memory holds the data. If not, `mismatch` summarises the differences. */
@@ -104,7 +104,7 @@ static int repro_compare(const void *memory, const repro_data *expected, const r
         if (memcmp(actual, piece, count * size))
             repro_compare_piece(mismatch, actual, piece, first, count, bounds);
     }
-    free(piece);
+    repro_free(piece);
     return mismatch->differing <= bounds->outliers;
 }
 

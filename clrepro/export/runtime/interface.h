@@ -1,9 +1,15 @@
 /* ---- What repro.c uses ---- */
 
 /* The selected device and its platform, and the place where calls leave their error codes. */
-static cl_platform_id platform;
-static cl_device_id device;
-static cl_int status;
+REPRO_GLOBAL cl_platform_id platform;
+REPRO_GLOBAL cl_device_id device;
+REPRO_GLOBAL REPRO_THREAD_LOCAL cl_int status;
+
+/* Where threads make the first calls of the process, the two are looked up only when a call needs them. */
+#define FOUND_PLATFORM (*repro_found_platform())
+#define FOUND_DEVICE (*repro_found_device())
+cl_platform_id *repro_found_platform(void);
+cl_device_id *repro_found_device(void);
 
 /* Starts a step: the number of its first operation, its place in the spec, then the names that `observed.step`
  * may call it. Each call, and each store, copy or check of host memory, takes the next number. Where the numbers
@@ -30,7 +36,7 @@ static cl_int status;
     repro_accept((const cl_int[]){__VA_ARGS__}, sizeof((const cl_int[]){__VA_ARGS__}) / sizeof(cl_int))
 
 /* Which of the spec's choices of binaries suits the selected device. */
-static int repro_binaries;
+REPRO_GLOBAL int repro_binaries;
 
 void repro_timeout(double seconds);               /* for each call of this step */
 void repro_note_round(int depth, uint64_t round); /* 0 once the loop is over */
@@ -114,6 +120,35 @@ void repro_known_bad_values(int signature, repro_data got);
 /* Keeps values for another run's repro_saved_values. */
 void repro_save_values(const void *memory, uint64_t size, const char *key);
 void repro_save_values_at_end(const void *memory, uint64_t size, const char *key);
+
+/* Runs each function on a thread of its own. They are released together, and this returns when all have. */
+typedef void (*repro_steps)(void);
+void repro_run_threads(const repro_steps *steps, int count);
+
+/* Returns the user data for repro_on_event or repro_on_destruction, which count their calls and run `steps`.
+ * `earlier` is what this returned for the same step last time. The captured values are copied. */
+typedef void (*repro_callback_steps)(const uint64_t *captured);
+void *repro_register(void *earlier, const char *name, repro_callback_steps steps, const uint64_t *captured, size_t count);
+void repro_on_event(cl_event event, cl_int told, void *user_data);
+void repro_on_destruction(void *object, void *user_data);
+
+/* Waits for the calls of a callback's latest registrations, and checks their number and status. */
+#define REPRO_ANY_STATUS INT64_MAX
+#define REPRO_ANY_ERROR INT64_MIN
+void repro_expect_calls(void *callback, const char *name, uint64_t registrations, uint64_t times, int64_t status);
+
+/* Each measured step has a slot. Its check follows a STEP, and does nothing before the last of all its rounds. */
+typedef struct {
+    double at_most; /* seconds, or a ratio to `of` or to `variant`; 0 if the step is only measured */
+    const char *of, *variant, *key;
+    int of_slot, is_recorded; /* for another run, which asks for it by the key */
+} repro_time_limit;
+
+void repro_start_timer(int slot);
+void repro_stop_timer(int slot, uint64_t rounds);
+void repro_expect_time(int slot, repro_time_limit limit);
+void repro_sample_memory(int slot, uint64_t done, uint64_t rounds);
+void repro_expect_no_leak(int slot, double bytes_for_each_round);
 
 void repro_step(int first_operation, const char *const *names);
 void repro_next_operation(int number);
@@ -214,7 +249,8 @@ typedef struct {
 
 typedef struct {
     const char *variant; /* NULL for the main run */
-    void (*steps)(void);
+    repro_steps steps;
+    int is_concurrent, starts_in_threads;
     int is_control, has_own_device, attempts;
     double timeout;
     repro_selector device, captured_on;
@@ -248,6 +284,25 @@ typedef struct {
 } repro_spec;
 
 int repro_main(int argc, char **argv, const repro_spec *spec, const char *source_path);
+
+#ifdef REPRO_FOR_REPLAY
+/* What `clrepro replay` has decided about an attempt of the one run in its table. */
+typedef struct {
+    const char *key, *variant, *path;
+} repro_job_file;
+
+typedef struct {
+    const char *library; /* the driver, or NULL for the system's loader */
+    unsigned platform_index, index;
+    const char *platform_version, *name, *driver, *type, *extensions;
+    const char *processor; /* for the embedded PoCL, with the place for it in its device */
+    int processor_word, keeps_whole_output;
+    double timeout;
+    const repro_job_file *recordings;
+} repro_job;
+
+int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repro_job *job);
+#endif
 
 /* A self-contained build has its files inside, and no path of the machine that built it. */
 #ifdef REPRO_EMBED_FILES

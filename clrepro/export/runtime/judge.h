@@ -99,6 +99,10 @@ static const char *repro_symptom_of(const repro_run *run, const repro_record *re
                 ? REPRO_SYMPTOM_BUILD_FAILURE : REPRO_SYMPTOM_ERROR;
     case REPRO_ENDING_MISMATCH:
         return REPRO_SYMPTOM_WRONG_RESULT;
+    case REPRO_ENDING_LEAK:
+        return REPRO_SYMPTOM_LEAK;
+    case REPRO_ENDING_SLOWDOWN:
+        return REPRO_SYMPTOM_SLOWDOWN;
     case REPRO_ENDING_HANG:
         return REPRO_SYMPTOM_HANG;
     case REPRO_ENDING_CRASH:

@@ -14,6 +14,12 @@ typedef struct {
     repro_text build_log, out, err;
     int is_output_cut;
     repro_stacks stacks;
+    const char *actor;   /* that failed, if the run has threads or callbacks */
+    const char *pending; /* where each of those was, as the items of a JSON array */
+    const char *pending_text;
+    repro_measurement *measurements; /* in the order in which they were judged */
+    int measurement_count;
+    long long uncalled_callbacks;
 
     /* What clrepro looks up in the plan by `position`, and what only this program needs. */
     const char *place, *names[2 * REPRO_LOOP_DEPTH + 4]; /* the step's, as STEP gives them */
@@ -61,6 +67,7 @@ static void repro_locate(repro_record *record, repro_location *location, int is_
         return;
     }
     record->place = repro_format("%s", name);
+    record->actor = *location->actor ? repro_format("%.95s", location->actor) : NULL;
     if (*name == '#') /* a position in the spec, which no signature can name */
         name += strlen(name) + 1;
     for (; *name && count + 1 < REPRO_COUNT(record->names); name += strlen(name) + 1)
@@ -93,19 +100,106 @@ static void repro_record_report(repro_record *record, const repro_report *report
         record->position = location->position; /* which says how much output is due */
 }
 
-/* Fills in a record of a worker that hung or died. One that had reported did so at its exit. */
-static void repro_record_death(repro_record *record, repro_shared_memory *shared, repro_process_end end, int has_hung)
+static void repro_json_rounds(repro_text *json, const repro_record *record)
+{
+    if (!*record->rounds)
+        return;
+    repro_json(json, "rounds", "[");
+    for (const uint64_t *round = record->rounds; *round; round++)
+        repro_json(json, NULL, "%llu", (unsigned long long)*round);
+    repro_add(json, "]");
+}
+
+/* Notes where each thread and callback was. */
+static void repro_record_pending(repro_record *record, repro_shared_memory *shared)
+{
+    static repro_record place;
+    repro_text json = {0}, text = {0};
+    for (repro_actor *actor = shared->actors; actor < shared->actors + repro_actor_count(); actor++) {
+        if (!actor->is_taken || actor->is_standing_by || actor->location.position < 0)
+            continue;
+        memset(&place, 0, sizeof place);
+        repro_locate(&place, &actor->location, !actor->is_host_work);
+        const char *name = place.actor ? place.actor : "main thread";
+        repro_json(&json, NULL, "{\"position\": %d", place.position);
+        repro_json_public(&json, "thread", name);
+        repro_json_public(&json, "step", repro_step_name(&place));
+        repro_json_public(&json, "call", place.call);
+        repro_json_rounds(&json, &place);
+        repro_add(&json, "}");
+        repro_add(&text, "  %s: %sat step %s\n", name, place.call ? repro_format("in %s ", place.call) : "", repro_step_name(&place));
+    }
+    record->pending = json.bytes, record->pending_text = text.bytes;
+}
+
+static int repro_compare_measurements(const void *one, const void *other)
+{
+    return ((const repro_measurement *)one)->turn - ((const repro_measurement *)other)->turn;
+}
+
+static void repro_record_measurements(repro_record *record, const repro_shared_memory *shared)
+{
+    repro_text judged = {0};
+    for (const repro_measurement *measured = shared->measurements; measured < shared->measurements + REPRO_MEASUREMENTS; measured++)
+        if (measured->turn > 0 && (unsigned)measured->sample_count <= REPRO_COUNT(measured->samples))
+            repro_add_bytes(&judged, measured, sizeof *measured), record->measurement_count++;
+    if ((record->measurements = (repro_measurement *)judged.bytes) != NULL)
+        qsort(judged.bytes, (size_t)record->measurement_count, sizeof *record->measurements, repro_compare_measurements);
+}
+
+static void repro_json_measurement(repro_text *json, const char *key, const repro_measurement *measured)
+{
+    repro_json(json, key, "{\"rounds\": %llu", (unsigned long long)measured->rounds);
+    repro_json_public(json, "quantity", *measured->clock ? "time" : "memory");
+    repro_json_public(json, "step", measured->step);
+    repro_json_public(json, "summary", measured->summary);
+    repro_json_public(json, "clock", *measured->clock ? measured->clock : NULL);
+    repro_add(json, ", \"value\": %.6g, \"low\": %.6g, \"high\": %.6g", measured->value, measured->low, measured->high);
+    if (measured->at_most || !*measured->clock)
+        repro_json(json, "at_most", "%.15g", measured->at_most);
+    if (*measured->reference) {
+        repro_json_public(json, "reference", measured->reference);
+        repro_json(json, "ratio", "%.6g", measured->ratio);
+    }
+    repro_json(json, "samples", "[");
+    for (const repro_sample *sample = measured->samples; sample < measured->samples + measured->sample_count; sample++)
+        repro_json(json, NULL, *measured->clock ? "[%llu, %.4g]" : "[%llu, %.0f]", (unsigned long long)sample->round, sample->value);
+    repro_add(json, "]}");
+}
+
+static void repro_json_measurements(repro_text *json, const repro_record *record)
+{
+    if (!record->measurement_count)
+        return;
+    repro_json(json, "measurements", "[");
+    for (int at = 0; at < record->measurement_count; at++)
+        repro_json_measurement(json, NULL, &record->measurements[at]);
+    repro_add(json, "]");
+}
+
+/* Returns the measurement that ended the attempt, or NULL. */
+static const repro_measurement *repro_failed_measurement(const repro_record *record)
+{
+    int has_failed = record->ending == REPRO_ENDING_LEAK || record->ending == REPRO_ENDING_SLOWDOWN;
+    return has_failed && record->measurement_count ? &record->measurements[record->measurement_count - 1] : NULL;
+}
+
+/* Fills in a record of a worker that hung or died in an actor. One that had reported did so at its exit. */
+static void repro_record_death(repro_record *record, repro_shared_memory *shared, repro_actor *actor, repro_process_end end,
+                               int has_hung)
 {
     record->ending = has_hung ? REPRO_ENDING_HANG : REPRO_ENDING_CRASH;
     record->signal = end.signal;
     record->exit_status = end.status;
-    record->timeout = shared->timeout;
+    record->timeout = actor->timeout;
     if (shared->report.is_made)
-        shared->location.position = REPRO_EXIT;
-    repro_locate(record, &shared->location, !shared->is_host_work);
+        actor->location.position = REPRO_EXIT;
+    repro_locate(record, &actor->location, !actor->is_host_work);
+    if (!shared->report.is_made && repro_the_spec->runs[shared->run].is_concurrent && shared->task == REPRO_RUN_STEPS)
+        repro_record_pending(record, shared);
     if (repro_listed(REPRO_SIGNALS_FROM_OUTSIDE, end.signal))
         record->reason = REPRO_ENDED_FROM_OUTSIDE(end.signal);
-    else if (has_hung && record->place && !(shared->heartbeat & 1))
+    else if (has_hung && record->place && !(actor->heartbeat & 1))
         record->reason = REPRO_UNFINISHED(repro_format("host work, at step %s", repro_step_name(record)));
     else if (!record->place && shared->task >= REPRO_RUN_STEPS)
         record->reason = has_hung ? REPRO_UNFINISHED("preparing the data") : REPRO_CRASH_BEFORE_FIRST_CALL;
@@ -118,12 +212,10 @@ static void repro_json_facts(repro_text *json, const repro_record *record)
 {
     repro_json_public(json, "call", record->call);
     repro_json_public(json, "signal", record->signal);
-    if (*record->rounds) {
-        repro_json(json, "rounds", "[");
-        for (const uint64_t *round = record->rounds; *round; round++)
-            repro_json(json, NULL, "%llu", (unsigned long long)*round);
-        repro_add(json, "]");
-    }
+    repro_json_rounds(json, record);
+    repro_json_public(json, "thread", record->actor);
+    if (record->pending)
+        repro_json(json, "pending", "[%s]", record->pending);
     if (record->ending == REPRO_ENDING_CRASH && (!record->signal || record->exit_status))
         repro_json(json, "exit_status", "%lld", record->exit_status);
     if (record->ending == REPRO_ENDING_HANG)
@@ -160,6 +252,9 @@ static void repro_json_record(repro_text *json, const repro_record *record)
         repro_json(json, "code", "%d", (int)record->code);
     repro_json_string(json, "reason", record->reason);
     repro_json_facts(json, record);
+    repro_json_measurements(json, record);
+    if (record->uncalled_callbacks)
+        repro_json(json, "uncalled_callbacks", "%lld", record->uncalled_callbacks);
     repro_json_texts(json, record);
     if (record->is_output_cut)
         repro_json(json, "output_cut", "true");

@@ -6,6 +6,8 @@ static struct {
     double timeout;
     repro_selector device;
     const char **allowed_env;
+    int keeps_whole_output;
+    void (*announce_wait)(const repro_actor *actor, double seconds, double timeout);
 } repro_options;
 
 static uint64_t repro_left_out; /* platforms that hang or crash when they are asked */
@@ -55,12 +57,12 @@ static repro_variable *repro_set_variables(const repro_variable *variables)
     return earlier;
 }
 
-/* Returns whether a signature names a hang in the very step or function that the worker is in. */
-static int repro_is_observed_hang(const repro_run *run)
+/* Returns whether a signature names a hang in the very step or function that the actor is in. */
+static int repro_is_observed_hang(const repro_run *run, repro_actor *actor)
 {
     static repro_record place;
     memset(&place, 0, sizeof place);
-    repro_locate(&place, &repro_shared->location, 1);
+    repro_locate(&place, &actor->location, 1);
     for (int at = 0; run && at < run->signature_count; at++) {
         const repro_signature *signature = &run->observed[at];
         if ((signature->step || signature->call) && repro_has_facts_of(signature, &place, REPRO_SYMPTOM_HANG, NULL))
@@ -69,9 +71,58 @@ static int repro_is_observed_hang(const repro_run *run)
     return 0;
 }
 
+static int repro_is_active(const repro_actor *actor)
+{
+    return actor->is_taken && !actor->is_standing_by && actor->location.position >= 0;
+}
+
+static int repro_is_in_build(const repro_actor *actor)
+{
+    return !actor->is_host_work && repro_listed(REPRO_BUILDS, actor->location.call);
+}
+
+/* Ranks an actor as the cause of a standstill. The others may well be waiting for it. */
+static int repro_rank(const repro_run *run, repro_actor *actor, int has_crashed)
+{
+    if (!(actor->heartbeat & 1))
+        return has_crashed ? 1 : 6; /* this program's own work */
+    if (actor->is_awaiting_calls)
+        return has_crashed ? 1 : 2;
+    return repro_is_in_build(actor) ? 5 : !has_crashed && repro_is_observed_hang(run, actor) ? 4 : actor->is_callback ? 3 : 2;
+}
+
+/* Returns the actor in which a hang or a crash is located. */
+static repro_actor *repro_leading_actor(const repro_run *run, repro_shared_memory *shared, int has_crashed)
+{
+    repro_actor *leader = NULL, *end = shared->actors + repro_actor_count();
+    int best = 0;
+    if (shared->is_report_claimed)
+        return &shared->actors[(unsigned)shared->reporter % (unsigned)repro_actor_count()];
+    for (repro_actor *actor = shared->actors; has_crashed && actor < end; actor++)
+        if (repro_is_active(actor) && actor->thread == repro_faulted_thread(&shared->stack) && (!leader || actor->nesting > leader->nesting))
+            leader = actor, best = INT32_MAX;
+    for (repro_actor *actor = shared->actors; run && run->is_concurrent && actor < end; actor++) {
+        int rank = repro_is_active(actor) ? repro_rank(run, actor, has_crashed) : 0;
+        int is_sooner = leader && (actor->timeout < leader->timeout || (actor->timeout == leader->timeout && actor->is_awaiting_calls));
+        if (rank > best || (rank == best && is_sooner))
+            leader = actor, best = rank;
+    }
+    return leader ? leader : shared->actors;
+}
+
+/* Returns a number that changes whenever any actor gets on. A call hangs only if none does. */
+static uint64_t repro_heartbeats(void)
+{
+    uint64_t sum = 0;
+    for (int at = repro_actor_count(); at--;)
+        sum += repro_shared->actors[at].heartbeat;
+    return sum;
+}
+
 /* The clock of one call. Time in which the worker is stopped or compiles does not count. */
 typedef struct {
-    int is_started, is_build;
+    repro_actor *actor; /* NULL until it has started */
+    int is_build;
     double seconds, compiler_seconds;
     uint64_t code_size;
 } repro_call_clock;
@@ -86,18 +137,22 @@ static int repro_has_new_code(repro_call_clock *timer, repro_child child)
 /* Advances the clock, and returns whether the call, or the host's work, is a hang. */
 static int repro_has_run_out(repro_call_clock *timer, repro_child child, const repro_run *run, double elapsed)
 {
-    int is_call = repro_shared->heartbeat & 1;
-    if (!timer->is_started) {
-        timer->is_started = 1;
-        timer->is_build = repro_listed(REPRO_BUILDS, repro_shared->location.call);
+    repro_actor *actor = timer->actor ? timer->actor : repro_leading_actor(run, repro_shared, 0);
+    int is_call = actor->heartbeat & 1;
+    if (!timer->actor) {
+        timer->actor = actor;
+        timer->is_build = repro_listed(REPRO_BUILDS, actor->location.call);
         timer->code_size = repro_code_size(child);
-        if (is_call && repro_shared->task >= REPRO_RUN_STEPS && !(timer->is_build && repro_is_observed_hang(run)))
+        if (is_call && repro_shared->task >= REPRO_RUN_STEPS && !(timer->is_build && repro_is_observed_hang(run, actor)))
             timer->compiler_seconds = REPRO_COMPILER_SECONDS;
     }
     if (repro_is_stopped(child))
         return 0;
     timer->seconds += elapsed;
-    int is_over = timer->seconds > (is_call ? repro_shared->timeout : REPRO_HOST_SECONDS);
+    double timeout = is_call ? actor->timeout : REPRO_HOST_SECONDS;
+    int is_over = timer->seconds > timeout;
+    if (repro_options.announce_wait && timer->seconds > 2 && floor(timer->seconds) > timer->seconds - elapsed)
+        repro_options.announce_wait(actor, timer->seconds, timeout);
     if (timer->compiler_seconds <= 0)
         return is_over;
     if (!repro_has_new_code(timer, child) && !(is_over && (repro_is_compiling(child, timer->is_build) || repro_has_new_code(timer, child))))
@@ -114,10 +169,10 @@ static double repro_seconds_to_reset(void)
     return can_reset ? REPRO_SHARE_OF_TDR_DELAY * repro_tdr_setting("TdrDelay") : INFINITY;
 }
 
-static void repro_note_stall(repro_record *stall)
+static void repro_note_stall(repro_record *stall, const repro_actor *actor)
 {
     static repro_location location;
-    location = repro_shared->location;
+    location = actor->location;
     stall->ending = REPRO_ENDING_HANG;
     stall->timeout = repro_tdr_setting("TdrDelay");
     repro_locate(stall, &location, 1);
@@ -166,30 +221,39 @@ static void repro_supervise(repro_task_result *result, const repro_run *run, rep
             memset(&timer, 0, sizeof timer); /* it needs a moment to die */
         }
         double now = repro_clock();
-        uint64_t heartbeat = repro_shared->heartbeat;
+        uint64_t heartbeat = repro_heartbeats();
         result->memory_left = fmin(result->memory_left, repro_memory_left(child));
         if (heartbeat != previous_heartbeat)
             memset(&timer, 0, sizeof timer);
         else if (repro_has_run_out(&timer, child, run, fmin(now - previous_time, longest_tick)))
-            result->has_hung = heartbeat == repro_shared->heartbeat && !repro_has_ended(child, &result->end);
-        int waits_for_gpu = timer.is_started && (heartbeat & 1) && !timer.is_build && repro_shared->launches;
+            result->has_hung = heartbeat == repro_heartbeats() && !repro_has_ended(child, &result->end);
+        if (result->has_hung && timer.actor->is_awaiting_calls && !timer.actor->has_waited_enough)
+            timer.actor->has_waited_enough = 1, timer.seconds = 0, result->has_hung = 0; /* it will say what is missing */
+        int waits_for_gpu = timer.actor && (timer.actor->heartbeat & 1) && !timer.actor->is_awaiting_calls && !timer.is_build && repro_shared->launches;
         if (waits_for_gpu && timer.seconds >= seconds_to_reset && result->stall.ending != REPRO_ENDING_HANG)
-            repro_note_stall(&result->stall);
+            repro_note_stall(&result->stall, timer.actor);
         previous_heartbeat = heartbeat;
         previous_time = now;
-        if (now - trimmed_time > 0.25) {
+        if (now - trimmed_time > 0.25 && !repro_options.keeps_whole_output) {
             repro_cut_file(out, REPRO_OUTPUT_BYTES + 1);
             repro_cut_file(err, REPRO_OUTPUT_BYTES + 1);
             trimmed_time = now;
         }
     }
-    *snapshot = *repro_shared; /* now, as a call that hangs may yet return */
+    memcpy(snapshot, repro_shared, repro_shared_size()); /* now, as a call that hangs may yet return */
     if (result->has_hung)
         result->stacks = repro_take_stacks(child, &repro_shared->stack);
     result->has_survived_kill = !repro_end_child(child);
     repro_on_interruption(SIG_DFL);
     if (repro_interruption)
         exit(128 + repro_interruption);
+}
+
+REPRO_THREAD_ENTRY(repro_do_task_on_thread, unused)
+{
+    (void)unused;
+    repro_do_task();
+    return 0;
 }
 
 /* Does the task in this process. Its output goes straight to the terminal, unless it is to be judged. */
@@ -206,8 +270,16 @@ static void repro_work_in_process(const repro_run *run, const char *out, const c
         repro_redirect(stream, stream == 1 ? out : err);
     }
     repro_role = REPRO_WORKER_IN_SUPERVISOR;
-    if (!setjmp(repro_back_to_supervisor))
+    if (run->is_concurrent && repro_shared->task == REPRO_RUN_STEPS) { /* any thread may end it, and none can jump here */
+        static repro_native_thread thread;
+        repro_in_process_task = REPRO_TASK_HAS_THREAD;
+        if (!repro_start_thread(&thread, repro_do_task_on_thread, NULL))
+            repro_role = REPRO_SUPERVISOR, repro_give_up("this machine lets the process start no further thread");
+        while (repro_in_process_task != REPRO_TASK_IS_OVER)
+            repro_doze();
+    } else if (!setjmp(repro_back_to_supervisor)) {
         repro_do_task();
+    }
     repro_role = REPRO_SUPERVISOR;
     fflush(NULL);
     for (int stream = 1; captures && stream <= 2; stream++)
@@ -259,31 +331,35 @@ static repro_task_result repro_perform(repro_task task, const repro_run *run, co
     repro_write_file(out, "wb", "", 0);
     repro_write_file(err, "wb", "", 0);
     repro_remove(repro_in_scratch("answer"));
-    memset(repro_shared, 0, sizeof *repro_shared);
+    memset(repro_shared, 0, repro_shared_size());
     repro_shared->task = task;
     repro_shared->run = run ? (int)(run - repro_the_spec->runs) : 0;
     repro_shared->choice = choice ? (int)(choice - run->choices) : 0;
     repro_shared->left_out = repro_left_out;
     repro_shared->forced_timeout = repro_options.timeout;
-    repro_shared->timeout = REPRO_DISCOVERY_SECONDS;
-    repro_shared->location.position = REPRO_PREPARING;
+    repro_shared->actors->is_taken = 1;
+    repro_shared->actors->timeout = REPRO_DISCOVERY_SECONDS;
+    repro_shared->actors->location.position = REPRO_PREPARING;
     if (target)
         repro_shared->device = *target;
     const repro_variable *caches = run && run->is_cold ? repro_switch_caches_off() : NULL;
     const repro_variable *earlier = repro_set_variables(run ? run->env : NULL);
     double began = repro_clock();
     if (in_process)
-        repro_work_in_process(run, out, err), snapshot = *repro_shared;
+        repro_work_in_process(run, out, err), memcpy(&snapshot, repro_shared, repro_shared_size());
     else
         repro_supervise(&result, choice ? run : NULL, &snapshot, out, err);
     repro_set_variables(earlier);
     repro_set_variables(caches);
 
     int has_failed_at_exit = snapshot.is_exiting && (result.has_hung || result.end.signal || result.end.status);
+    repro_actor *leader = repro_leading_actor(choice ? run : NULL, &snapshot, !result.has_hung);
+    repro_record_measurements(record, &snapshot);
+    record->uncalled_callbacks = snapshot.uncalled_callbacks;
     if (snapshot.report.is_made && !has_failed_at_exit) {
-        repro_record_report(record, &snapshot.report, &snapshot.location);
+        repro_record_report(record, &snapshot.report, &leader->location);
     } else {
-        repro_record_death(record, &snapshot, result.end, result.has_hung);
+        repro_record_death(record, &snapshot, leader, result.end, result.has_hung);
         if (result.has_hung || result.end.signal)
             record->stacks = result.stacks;
     }

@@ -1,13 +1,15 @@
 /* ---- A worker's tasks ---- */
 
+#define REPRO_ICD2_TAG UINT64_C(0x4F50454E434C3331) /* in the first slot of a table that cl_khr_icd 2.0 has replaced */
+
 /* Lists the functions whose absence is no fault of the driver's. Any other that it has left NULL is called all
  * the same, and crashes as it would in an application. */
 static void repro_find_missing_functions(void)
 {
-    void *const *table = repro_dispatch_table(platform);
+    void *const *table = platform ? repro_dispatch_table(platform) : NULL;
     uint64_t version = repro_version_of(repro_shared->device.platform_version);
     version = version >> 32 ? version : UINT64_C(1) << 32;
-    if (table && (uintptr_t)table[0] == UINT64_C(0x4F50454E434C3331)) /* cl_khr_icd 2.0: the loader has its own */
+    if (table && (uintptr_t)table[0] == REPRO_ICD2_TAG)
         table = NULL;
     const char **missing = repro_worker.missing;
 #ifdef REPRO_LOAD_OPENCL
@@ -35,7 +37,7 @@ static void repro_trivial_kernel(void)
     cl_mem out = NULL;
     cl_int value = 0;
     STEP(0, "trivial kernel");
-    repro_worker.next_timeout = REPRO_DEFAULT_TIMEOUT;
+    repro_self.next_timeout = REPRO_DEFAULT_TIMEOUT;
     MAKE(context, clCreateContext(NULL, 1, &device, NULL, NULL, &status));
     MAKE(queue, clCreateCommandQueue(context, device, 0, &status));
     MAKE(program, clCreateProgramWithSource(context, 1, &source, NULL, &status));
@@ -55,10 +57,12 @@ static void repro_run_steps(void)
     repro_worker.choice = &repro_worker.run->choices[repro_shared->choice];
     repro_binaries = repro_worker.choice->binaries;
     repro_worker.run->steps();
-    repro_worker.next_step = NULL;
+    repro_self.next_step = NULL;
+    if (repro_worker.run->is_concurrent)
+        repro_close_callbacks();
     repro_timeout(repro_worker.run->timeout);
-    repro_shared->timeout = repro_worker.next_timeout;
-    repro_shared->is_exiting = repro_shared->is_host_work = 1;
+    repro_self.actor->timeout = repro_self.next_timeout;
+    repro_shared->is_exiting = repro_self.actor->is_host_work = 1;
     repro_check_deferred();
     if (!repro_shared->earlier.is_made)
         repro_refuse_leftovers();
@@ -67,13 +71,20 @@ static void repro_run_steps(void)
 /* Does the task that the shared memory names, and never returns. */
 static void repro_do_task(void)
 {
+    repro_self = (repro_actor_state){.actor = repro_shared->actors};
+    repro_self.actor->thread = repro_thread_id();
     repro_worker.run = &repro_the_spec->runs[repro_shared->run];
     if (repro_shared->task == REPRO_LIST_DEVICES) {
         repro_list_devices();
     } else if (repro_shared->task == REPRO_DESCRIBE_MACHINE) {
         repro_describe_platforms();
     } else {
-        repro_find_device(&repro_shared->device);
+        platform = NULL, device = NULL;
+        repro_begin_wait();
+        repro_load_opencl();
+        if (repro_shared->task != REPRO_RUN_STEPS || !repro_worker.run->starts_in_threads)
+            repro_found_device();
+        repro_end_wait();
         repro_find_missing_functions();
         if (repro_shared->task == REPRO_RUN_STEPS)
             repro_run_steps();
@@ -86,7 +97,7 @@ static void repro_do_task(void)
 static int repro_worker_main(const char *scratch)
 {
     repro_scratch = scratch;
-    repro_shared = repro_map_file(repro_in_scratch("shared"), sizeof *repro_shared);
+    repro_shared = repro_map_file(repro_in_scratch("shared"), repro_shared_size());
     if (!repro_shared)
         repro_give_up("%s is for the program's own use", REPRO_WORKER_FLAG);
     repro_role = REPRO_WORKER;

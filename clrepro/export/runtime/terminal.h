@@ -57,6 +57,10 @@ static void repro_show_failure(const repro_judgement *failure, const repro_run *
     const repro_record *record = &failure->record;
     const char *line = record->call && record->line ? repro_format(" (repro.c:%d)", record->line) : "";
     repro_say(stdout, "  %s%s\n", repro_failure_summary(failure), line);
+    if (record->pending_text)
+        repro_say(stdout, "%s", record->pending_text);
+    else if (record->actor)
+        repro_say(stdout, "  in %s\n", record->actor);
     if (record->subject)
         repro_say(stdout, "  %s: expected %s, got %s\n", record->subject, record->expected, record->actual);
     if (record->mismatch)
@@ -90,6 +94,8 @@ static void repro_show_outcome(const repro_outcome *outcome)
         repro_say(stdout, "  %s\n", outcome->run->checked_text);
     if (decisive->symptom)
         repro_show_failure(decisive, outcome->run);
+    for (int at = 0; at < decisive->record.measurement_count; at++)
+        repro_say(stdout, "  step %s: %s\n", decisive->record.measurements[at].step, decisive->record.measurements[at].summary);
     if (decisive->symptom || !variant) {
         repro_show_text("stdout", decisive->record.out.bytes, decisive->record.out.size);
         repro_show_text("stderr", decisive->record.err.bytes, decisive->record.err.size);

@@ -15,12 +15,44 @@ typedef struct {
     size_t size, room;
 } repro_text;
 
+/* Each of these returns the earlier value of a volatile int64_t. */
+#ifdef _MSC_VER
+#include <intrin.h>
+#define repro_atomic_add _InterlockedExchangeAdd64
+#define repro_atomic_exchange _InterlockedExchange64
+#else
+#define repro_atomic_add(target, value) __atomic_fetch_add(target, value, __ATOMIC_SEQ_CST)
+#define repro_atomic_exchange(target, value) __atomic_exchange_n(target, value, __ATOMIC_SEQ_CST)
+#endif
+
+/* What a block takes of the heap, with the heap's own word or two beside it. */
+#if defined(_WIN32)
+#include <malloc.h>
+#define repro_block_bytes(block) (int64_t)((_msize(block) + 23) / 16 * 16)
+#elif defined(__linux__)
+#include <malloc.h>
+#define repro_block_bytes(block) (int64_t)(malloc_usable_size(block) + 8)
+#else
+#define repro_block_bytes(block) 0
+#endif
+
+static volatile int64_t repro_own_bytes; /* which must not count as a driver's leak */
+
 static void *repro_resize(void *old, size_t size)
 {
+    int64_t old_bytes = old ? repro_block_bytes(old) : 0;
     void *resized = realloc(old, size ? size : 1);
     if (!resized)
         repro_give_up("there is not enough memory for %llu more bytes", (unsigned long long)size);
+    repro_atomic_add(&repro_own_bytes, repro_block_bytes(resized) - old_bytes);
     return resized;
+}
+
+/* Whatever a worker frees in the rounds of a loop goes through this. */
+static void repro_free(void *block)
+{
+    repro_atomic_add(&repro_own_bytes, block ? -repro_block_bytes(block) : 0);
+    free(block);
 }
 
 static void *repro_zeroed(size_t size)
@@ -114,7 +146,7 @@ static void repro_replace(repro_text *text, const char *old, const char *replace
         copied = (size_t)(at - text->bytes) + strlen(old);
     }
     repro_add_bytes(&changed, text->bytes + copied, text->size - copied);
-    free(text->bytes);
+    repro_free(text->bytes);
     *text = changed;
 }
 

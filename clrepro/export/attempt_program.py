@@ -1,0 +1,120 @@
+"""Builds the executable with which replay makes one attempt in C. The runtime is compiled once, and cached."""
+
+import json
+import os
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from clrepro.export.c_text import fields, real, string
+from clrepro.export.header import RUNTIME, header
+from clrepro.export.run_functions import run_function
+from clrepro.export.tables import attempt_entry
+from clrepro.export.values import MadeFiles
+from clrepro.machine.device import Device
+from clrepro.native import compile_c, compile_cached
+from clrepro.plan import ops
+from clrepro.plan.unfilled import optional_handle_uses
+from clrepro.scratch import scratch_folder
+
+_FLAGS = ("-std=c99", "-DREPRO_LOAD_OPENCL", "-DREPRO_FOR_REPLAY")
+_LIBRARIES = ("-ladvapi32", "-lshell32") if sys.platform == "win32" else ("-ldl", "-lm", "-pthread")
+_IMPLEMENTATION = "#ifdef REPRO_IMPLEMENTATION\n"
+
+
+class FilesInFolder(MadeFiles):
+    """Writes the files that the steps need beside the executable, since the working folder is the spec's."""
+
+    def __init__(self, spec_sizes: Mapping[str, int], folder: Path) -> None:
+        super().__init__(spec_sizes)
+        self._folder = folder
+
+    def add(self, hint: str, suffix: str, content: bytes) -> str:
+        path = self._folder / f"made-{super().add(hint, suffix, content)}"
+        if not path.exists():
+            path.write_bytes(content)
+        return str(path)
+
+
+def steps_source(
+    plan: ops.Plan,
+    run: str | None,
+    document: Mapping[str, object],
+    files: MadeFiles,
+    recorded: Collection[str],
+    unchecked: Collection[str],
+) -> list[str]:
+    """Returns the lines of one run's function and of its table. `unchecked` keys are only recorded."""
+    plan = replace(plan, steps=_without_expectations(plan.steps, unchecked)) if unchecked else plan
+    uses = [(position, name, json.dumps([position, name])) for position, _, name in optional_handle_uses(plan)]
+    return [
+        *run_function("main_run", run, [plan], recorded, files, {}),
+        "static const repro_run repro_runs[] = {",
+        *attempt_entry(dict(document), run, "main_run", plan, uses),
+        "};",
+    ]
+
+
+def _without_expectations(steps: tuple[ops.Step, ...], keys: Collection[str]) -> tuple[ops.Step, ...]:
+    def changed(op: ops.Op) -> ops.Op:
+        if isinstance(op, ops.Check) and op.key in keys:
+            return replace(op, expect=None)
+        if isinstance(op, ops.Call):
+            return replace(op, on_success=tuple(map(changed, op.on_success)))
+        return ops.with_inner_steps(op, lambda inner: _without_expectations(inner, keys))
+
+    return tuple(replace(step, ops=tuple(map(changed, step.ops))) for step in steps)
+
+
+def job_source(
+    device: Device,
+    library: str | None,
+    recordings: Sequence[tuple[str, str | None, str]],
+    **settings: str | int | float | None,
+) -> list[str]:
+    """Returns the lines of `main`. Each recording is a key, a variant and a file; see `repro_job` for the rest."""
+    files = (
+        fields(key=string(key), variant=variant is not None and string(variant), path=string(os.fsencode(path)))
+        for key, variant, path in recordings
+    )
+    texts = {key: getattr(device, key) for key in ("platform_version", "name", "driver", "type")}
+    texts["extensions"] = f" {' '.join(sorted(device.extensions))} "
+    spelled = {
+        key: string(value) if isinstance(value, str) else real(value) if isinstance(value, float) else value
+        for key, value in (texts | settings).items()
+    }
+    job = fields(
+        library=library and string(os.fsencode(library)),
+        platform_index=device.position[0],
+        index=device.position[1],
+        recordings=f"(const repro_job_file[]){{{', '.join([*files, '{0}'])}}}",
+        **spelled,
+    )
+    return [
+        "int main(int argc, char **argv)",
+        "{",
+        "    const repro_spec spec = {.files = (const repro_packed_file[]){{0}}, .runs = repro_runs, .run_count = 1};",
+        f"    return repro_attempt_main(argc, argv, &spec, &(const repro_job){job});",
+        "}",
+    ]
+
+
+def build(lines: Sequence[str], output: Path) -> None:
+    """Compiles the steps and links them to the runtime. Raises InputError without a working compiler."""
+    declarations, runtime = _runtime()
+    source = output.with_name("repro.c")
+    source.write_text("\n".join([declarations, *lines, ""]), "ascii")
+    compile_c([source, runtime], output, flags=[*_FLAGS, "-O0", *_LIBRARIES])
+
+
+@cache
+def _runtime() -> tuple[str, Path]:
+    """Returns the runtime's declarations, and its code as an object file."""
+    text = header()
+    with scratch_folder() as scratch:
+        source = scratch / "runtime.c"
+        source.write_text(text + (RUNTIME / "attempt.h").read_text("ascii"), "ascii")
+        flags = [*_FLAGS, "-DREPRO_IMPLEMENTATION", "-O1", "-c"]
+        return text.partition(_IMPLEMENTATION)[0], compile_cached([source], "runtime.o", flags=flags)
