@@ -71,6 +71,7 @@ def replay(
     options: str = "",
     env: Mapping[str, str] | None = None,
     variant: str | None = None,
+    native: bool | None = None,
 ) -> list[dict[str, Any]]:
     """Runs and judges, as `clrepro replay --json` does: one result for each device."""
     from clrepro.bundle.reader import open_bundle
@@ -91,6 +92,7 @@ def replay(
         allow_env=frozenset(_several(allow_env)),
         setup_confirmed=confirm_setup,
         label=label,
+        native=native,
     )
     with open_bundle(Path(source)) as bundle:
         if save and bundle.archive is None:

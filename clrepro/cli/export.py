@@ -9,7 +9,7 @@ from clrepro.cli import common
 from clrepro.errors import InputError
 from clrepro.export import piglit
 from clrepro.export.build import write_folder
-from clrepro.export.program import translate
+from clrepro.export.program import build_command, translate
 from clrepro.export.short import remarks
 from clrepro.export.short.program import short_program
 from clrepro.export.side_files import write_file
@@ -64,7 +64,7 @@ def command(
 
 def _full(bundle: Bundle, folder: Path, systems: list[str] | None) -> list[str]:
     written = write_folder(translate(bundle.spec), folder, common.targets(systems))
-    advice = "Build it in that folder with: cc -std=c99 -g repro.c -o repro -lOpenCL -lm"
+    advice = f"Build it in that folder with: {build_command(bundle.spec)}"
     return [f"Wrote {', '.join(str(folder / name) for name in written)}", *[advice] * (not systems)]
 
 

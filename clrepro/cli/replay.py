@@ -47,6 +47,14 @@ def command(
     variant: Annotated[
         str | None, typer.Option("--variant", metavar="NAME", help="Experiment: run this variant alone.")
     ] = None,
+    native: Annotated[
+        bool | None,
+        typer.Option(
+            "--native/--no-native",
+            help="Run the steps as compiled C, or only if they need it. By default long loops do too.",
+            show_default=False,
+        ),
+    ] = None,
     keep: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep the driver's output, its dumps and the values read."),
@@ -99,8 +107,8 @@ def command(
         raise InputError(
             "--bless runs the spec as it is, so it does not go with --options, --env, --variant or --keep"
         )
-    if offline is not None and (device is not None or all_devices or bless or dry_run):
-        raise InputError("--offline does not go with --device, --all, --bless or --dry-run")
+    if offline is not None and (device is not None or all_devices or bless or dry_run or native):
+        raise InputError("--offline does not go with --device, --all, --bless, --dry-run or --native")
     selector = parse_selector(device) if device is not None else None
     with common.open_input(source, blessing=bless) as bundle:
         experiment = _experiment(bundle.spec, further_options, env, variant) if is_experiment else None
@@ -134,6 +142,7 @@ def command(
             sanitize=sanitize,
             experiment=experiment,
             keeper=_keeper(keep) if keep else None,
+            native=native,
             cold=bisect,
             on_wait=common.WaitLine(),
             with_machine=as_json or save or keep is not None,

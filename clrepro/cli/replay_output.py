@@ -8,6 +8,7 @@ from clrepro.plan.check import Spec
 from clrepro.report.phrases import failure_line, rate, sanitizer_lines, ulp_distance, where
 from clrepro.results.failure import Failure
 from clrepro.results.result import (
+    Executor,
     Outcome,
     Result,
 )
@@ -86,8 +87,13 @@ def _outcome_lines(outcome: Outcome, in_full: bool = True) -> Iterator[str]:
         counts = {verdict: attempts.count(verdict) for verdict in Verdict if verdict != Verdict.REPRODUCED}
         others = [f"{count} {verdict}" for verdict, count in counts.items() if count]
         yield "; ".join([f"reproduced in {rate(outcome)}", *others])
+    for measured in outcome.measurements:
+        if measured.summary not in (outcome.reason or ""):
+            yield one_line(f"step {measured.step}: {measured.summary}")
     if outcome.checked:
         yield outcome.checked.describe()
+    if outcome.executor == Executor.NATIVE and in_full:
+        yield "ran as compiled C"
     if outcome.stdout and in_full:
         yield "printed:"
         yield from _indented([outcome.stdout])
@@ -95,6 +101,9 @@ def _outcome_lines(outcome: Outcome, in_full: bool = True) -> Iterator[str]:
 
 
 def _failure_lines(failure: Failure) -> Iterator[str]:
+    yield from (one_line(call.describe()) for call in failure.pending)
+    if failure.thread and not failure.pending:
+        yield one_line(f"in {failure.thread}")
     if failure.explanation:
         yield failure.explanation
     for difference in failure.mismatch["first"] if failure.mismatch else ():

@@ -19,7 +19,7 @@ from clrepro.plan import ops
 from clrepro.plan.unfilled import optional_handle_uses
 from clrepro.scratch import scratch_folder
 
-_FLAGS = ("-std=c99", "-DREPRO_LOAD_OPENCL", "-DREPRO_FOR_REPLAY")
+_FLAGS = ("-std=c99", "-DREPRO_LOAD_OPENCL", "-DREPRO_FOR_REPLAY", "-DREPRO_STARTS_THREADS")
 _LIBRARIES = ("-ladvapi32", "-lshell32") if sys.platform == "win32" else ("-ldl", "-lm", "-pthread")
 _IMPLEMENTATION = "#ifdef REPRO_IMPLEMENTATION\n"
 

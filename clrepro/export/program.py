@@ -27,7 +27,7 @@ OWN_NAMES = (SOURCE, HEADER, *EXECUTABLES.values())
 MADE_MARK = "/* made by export */"  # follows each file in the table that is none of the spec's
 
 
-_HOW_TO_BUILD = """Build:  cc -std=c99 -g repro.c -o repro -lOpenCL -lm
+_HOW_TO_BUILD = """Build:  {command}
    or:  cl repro.c OpenCL.lib
 With -DREPRO_LOAD_OPENCL (and -ldl) instead of the library, it loads OpenCL when it runs.
 
@@ -86,6 +86,7 @@ def translate(spec: Spec) -> Program:
     folder = "files" if any(path.partition("/")[0].casefold() in OWN_NAMES for path in spec.paths) else ""
     lines = [
         *comment("\n\n".join(_opening_paragraphs(spec))),
+        *["#define REPRO_STARTS_THREADS"] * _is_concurrent(spec),
         f'#include "{HEADER}"',
         "",
         *(line for function in functions.values() for line in function),
@@ -97,6 +98,15 @@ def translate(spec: Spec) -> Program:
     ]
     source = "".join(f"{part}\n" for line in lines for part in c_text.wrapped(line))
     return Program(spec, source, folder, files.contents)
+
+
+def build_command(spec: Spec) -> str:
+    """Returns the command that builds the export with the system's compiler."""
+    return "cc -std=c99 -g repro.c -o repro -lOpenCL -lm" + " -pthread" * _is_concurrent(spec)
+
+
+def _is_concurrent(spec: Spec) -> bool:
+    return any(plan.is_concurrent for plan in spec.plans.values())
 
 
 def _refuse_long_names(spec: Spec) -> None:
@@ -113,7 +123,7 @@ def _opening_paragraphs(spec: Spec) -> Iterator[str]:
     document = spec.document
     yield spec.title
     yield from filter(None, [document.get("description", "").strip(), "\n".join(document.get("links", []))])
-    yield _HOW_TO_BUILD
+    yield _HOW_TO_BUILD.format(command=build_command(spec))
     yield f"Exported by clrepro {__version__}. {HEADER} explains STEP, CALL and MAKE."
 
 

@@ -77,7 +77,7 @@ int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repr
     prctl(PR_SET_PDEATHSIG, SIGTERM);
 #endif
     repro_scratch = argv[1];
-    repro_share_memory();
+    repro_share_scratch();
     repro_options.timeout = job->timeout;
     repro_options.keeps_whole_output = job->keeps_whole_output;
     repro_options.announce_wait = repro_announce_wait;

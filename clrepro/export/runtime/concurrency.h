@@ -43,6 +43,10 @@ static double repro_process_bytes(void)
 
 #include <pthread.h>
 #include <sched.h>
+#if defined(__linux__) && !defined(REPRO_STARTS_THREADS) /* so that other specs link without -pthread on any glibc */
+#pragma weak pthread_create
+#pragma weak pthread_join
+#endif
 
 typedef pthread_t repro_native_thread;
 #define REPRO_THREAD_ENTRY(name, argument) static void *name(void *argument)

@@ -5,6 +5,10 @@ enum { REPRO_MOST_PLATFORMS = 64, REPRO_NAME_VERSION_SIZE = 68 };
 static void repro_load_opencl(void)
 {
 #ifdef REPRO_LOAD_OPENCL
+    if (!clGetPlatformIDs && repro_hooks.bind_driver)
+        repro_hooks.bind_driver();
+    if (clGetPlatformIDs)
+        return;
     void *library = repro_load_library(REPRO_LOADER);
 #define REPRO_BIND(name, slot, major, minor, is_required) name = repro_symbol(library, #name);
     if (library) {
@@ -177,19 +181,40 @@ static void repro_list_devices(void)
     repro_write_file(repro_in_scratch("deviceless"), "wb", deviceless.bytes, deviceless.size);
 }
 
-/* Sets `platform` and `device` to the ones that the supervisor chose. */
-static void repro_find_device(const repro_device *chosen)
+/* These two look up what the supervisor chose, unless they have already. Either leaves a call's wait begun. */
+cl_platform_id *repro_found_platform(void)
 {
+    static volatile int64_t lock;
     cl_platform_id platforms[REPRO_MOST_PLATFORMS];
+    if (*(cl_platform_id volatile *)&platform)
+        return &platform;
+    repro_lock(&lock);
+    if (!platform && repro_shared->device.platform_index >= repro_platforms(platforms))
+        repro_give_up("the device %s has gone since it was chosen", repro_shared->device.name);
+    platform = platform ? platform : platforms[repro_shared->device.platform_index];
+    repro_unlock(&lock);
+    return &platform;
+}
+
+cl_device_id *repro_found_device(void)
+{
+    static volatile int64_t lock;
+    const repro_device *chosen = &repro_shared->device;
     cl_device_id devices[REPRO_MOST_DEVICES];
-    if (chosen->platform_index < repro_platforms(platforms)) {
-        platform = platforms[chosen->platform_index];
-        device = chosen->index < repro_devices_of(platform, devices) ? devices[chosen->index] : NULL;
+    if (*(cl_device_id volatile *)&device)
+        return &device;
+    repro_lock(&lock);
+    if (!device) {
+        cl_device_id found = chosen->index < repro_devices_of(FOUND_PLATFORM, devices) ? devices[chosen->index] : NULL;
+        if (!found || strncmp(chosen->name, repro_query_text(platform, found, CL_DEVICE_NAME), REPRO_NAME_ROOM - 1)
+            || strncmp(chosen->driver, repro_query_text(platform, found, CL_DRIVER_VERSION), REPRO_NAME_ROOM - 1))
+            repro_give_up("the device %s has gone since it was chosen", chosen->name);
+        if (repro_hooks.prepare_device)
+            repro_hooks.prepare_device(found);
+        device = found;
     }
-    if (!device || strncmp(chosen->name, repro_query_text(platform, device, CL_DEVICE_NAME), REPRO_NAME_ROOM - 1)
-        || strncmp(chosen->driver, repro_query_text(platform, device, CL_DRIVER_VERSION), REPRO_NAME_ROOM - 1))
-        repro_give_up("the device %s has gone since it was chosen", chosen->name);
-    repro_end_wait();
+    repro_unlock(&lock);
+    return &device;
 }
 
 /* Adds a list of cl_name_version, each a packed version number and 64 characters. */

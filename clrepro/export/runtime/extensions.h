@@ -4,10 +4,10 @@ static cl_uint repro_revision_of(const char *extension)
 {
     size_t size = 0;
     cl_uint revision = 0;
-    if (clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS_WITH_VERSION, 0, NULL, &size))
+    if (clGetDeviceInfo(FOUND_DEVICE, CL_DEVICE_EXTENSIONS_WITH_VERSION, 0, NULL, &size))
         return 0;
     char *listed = repro_zeroed(size + 1);
-    clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS_WITH_VERSION, size, listed, NULL);
+    clGetDeviceInfo(FOUND_DEVICE, CL_DEVICE_EXTENSIONS_WITH_VERSION, size, listed, NULL);
     for (size_t item = 0; item + REPRO_NAME_VERSION_SIZE <= size; item += REPRO_NAME_VERSION_SIZE)
         if (repro_same(listed + item + sizeof revision, extension))
             memcpy(&revision, listed + item, sizeof revision);
@@ -20,7 +20,7 @@ void repro_look_up(repro_extension_function *function)
     if (function->address)
         return;
     int is_listed = repro_has_item(repro_shared->device.extensions, function->extension);
-    void *address = is_listed ? clGetExtensionFunctionAddressForPlatform(platform, function->name) : NULL;
+    void *address = is_listed ? clGetExtensionFunctionAddressForPlatform(FOUND_PLATFORM, function->name) : NULL;
     if (!address)
         repro_give_up("%s", REPRO_FUNCTION_MISSING(function->name));
     function->revision = repro_revision_of(function->extension);
@@ -40,13 +40,8 @@ int repro_is_older(const repro_extension_function *function, cl_uint revision, c
 const void *repro_at_page_end(const void *list, size_t size)
 {
     enum { GUARD_BYTES = 1 << 16 }; /* a whole number of pages on every system */
-#ifdef _MSC_VER
-    static __declspec(thread) size_t room;
-    static __declspec(thread) char *end;
-#else
-    static __thread size_t room;
-    static __thread char *end;
-#endif
+    static REPRO_THREAD_LOCAL size_t room;
+    static REPRO_THREAD_LOCAL char *end;
     if (!end || size > room) {
         room = (size / GUARD_BYTES + 1) * GUARD_BYTES;
 #ifdef _WIN32

@@ -3,7 +3,7 @@
 static void repro_remove_scratch(void)
 {
     if (repro_shared)
-        repro_unmap_file(repro_shared, sizeof *repro_shared);
+        repro_unmap_file(repro_shared, repro_shared_size());
     if (!repro_enter(repro_temporary_root())) /* Windows keeps a folder that a process is in */
         repro_remove_tree(repro_scratch);
 }
@@ -11,10 +11,10 @@ static void repro_remove_scratch(void)
 /* Makes the memory that is shared with workers, as a file in the scratch folder. */
 static void repro_share_scratch(void)
 {
-    void *zeros = repro_zeroed(sizeof *repro_shared);
-    repro_write_file(repro_in_scratch("shared"), "wb", zeros, sizeof *repro_shared);
+    void *zeros = repro_zeroed(repro_shared_size());
+    repro_write_file(repro_in_scratch("shared"), "wb", zeros, repro_shared_size());
     free(zeros);
-    if ((repro_shared = repro_map_file(repro_in_scratch("shared"), sizeof *repro_shared)) == NULL)
+    if ((repro_shared = repro_map_file(repro_in_scratch("shared"), repro_shared_size())) == NULL)
         repro_give_up("cannot share memory through %s", repro_scratch);
 }
 

@@ -234,6 +234,8 @@ static void repro_attempt(repro_outcome *outcome, int in_process)
         repro_add_note(outcome, REPRO_ALSO_FAILED(other_symptom));
     if (judgement.symptom && repro_stacks_note(&judgement.record) && !outcome->attempts[judgement.verdict])
         repro_add_note(outcome, repro_stacks_note(&judgement.record));
+    if (result.record.uncalled_callbacks)
+        repro_add_note(outcome, REPRO_CALLBACK_NEVER_RAN);
     if (result.has_survived_kill)
         repro_add_note(outcome, "Afterwards, the worker would not die; the GPU may need a reset.");
     if (outcome->attempts[judgement.verdict]++) {

@@ -22,6 +22,20 @@
 #error "build this as a 64-bit program"
 #endif
 
+/* `clrepro replay` compiles the implementation once, apart from the steps. */
+#ifndef REPRO_FOR_REPLAY
+#define REPRO_GLOBAL static
+#elif defined(REPRO_IMPLEMENTATION)
+#define REPRO_GLOBAL
+#else
+#define REPRO_GLOBAL extern
+#endif
+#ifdef _MSC_VER
+#define REPRO_THREAD_LOCAL __declspec(thread)
+#else
+#define REPRO_THREAD_LOCAL __thread
+#endif
+
 #include "opencl.h"
 
 #include "interface.h"
@@ -75,6 +89,8 @@ typedef struct {
 
 #include "windows_stacks.h"
 
+#include "concurrency.h"
+
 #include "data.h"
 
 #include "compare.h"
@@ -90,6 +106,10 @@ typedef struct {
 #include "worker.h"
 
 #include "checks.h"
+
+#include "threads.h"
+
+#include "measures.h"
 
 #include "tasks.h"
 

@@ -112,6 +112,8 @@ static void repro_json_failure(repro_text *json, const repro_judgement *judgemen
     repro_json_public(json, "step", repro_step_name(published));
     repro_json_public(json, "error", judgement->error);
     repro_json_facts(json, published);
+    if (repro_failed_measurement(published))
+        repro_json_measurement(json, "measurement", repro_failed_measurement(published));
     repro_json_texts(json, published);
     repro_add(json, "}");
 }
@@ -208,6 +210,9 @@ static void repro_json_outcome(repro_text *json, const repro_outcome *outcome)
     if (repro_has_checked_all(outcome))
         repro_json(json, "checked", "%s", outcome->run->checked_json);
     repro_json_strings(json, "notes", outcome->notes);
+    if (repro_attempts_made(outcome))
+        repro_json_public(json, "executor", "exported");
+    repro_json_measurements(json, &outcome->published[verdict]);
     if (outcome->choice && outcome->choice->loaded) {
         repro_json(json, "binaries", "{");
         for (const char *const *pair = outcome->choice->loaded; *pair; pair += 2)

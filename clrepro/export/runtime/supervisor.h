@@ -82,7 +82,7 @@ static int repro_is_in_build(const repro_actor *actor)
 }
 
 /* Ranks an actor as the cause of a standstill. The others may well be waiting for it. */
-static int repro_rank(const repro_run *run, repro_actor *actor, int has_crashed)
+static int repro_suspicion(const repro_run *run, repro_actor *actor, int has_crashed)
 {
     if (!(actor->heartbeat & 1))
         return has_crashed ? 1 : 6; /* this program's own work */
@@ -102,7 +102,7 @@ static repro_actor *repro_leading_actor(const repro_run *run, repro_shared_memor
         if (repro_is_active(actor) && actor->thread == repro_faulted_thread(&shared->stack) && (!leader || actor->nesting > leader->nesting))
             leader = actor, best = INT32_MAX;
     for (repro_actor *actor = shared->actors; run && run->is_concurrent && actor < end; actor++) {
-        int rank = repro_is_active(actor) ? repro_rank(run, actor, has_crashed) : 0;
+        int rank = repro_is_active(actor) ? repro_suspicion(run, actor, has_crashed) : 0;
         int is_sooner = leader && (actor->timeout < leader->timeout || (actor->timeout == leader->timeout && actor->is_awaiting_calls));
         if (rank > best || (rank == best && is_sooner))
             leader = actor, best = rank;
