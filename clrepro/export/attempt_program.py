@@ -1,4 +1,4 @@
-"""Builds the executable with which replay makes one attempt in C. The runtime is compiled once, and cached."""
+"""Builds the executable with which replay makes an attempt in C. The runtime is compiled only once."""
 
 import json
 import os
@@ -48,7 +48,9 @@ def steps_source(
 ) -> list[str]:
     """Returns the lines of one run's function and of its table. `unchecked` keys are only recorded."""
     plan = replace(plan, steps=_without_expectations(plan.steps, unchecked)) if unchecked else plan
-    uses = [(position, name, json.dumps([position, name])) for position, _, name in optional_handle_uses(plan)]
+    uses = [
+        (position, name, json.dumps([position, name])) for position, _, name in optional_handle_uses(plan)
+    ]
     return [
         *run_function("main_run", run, [plan], recorded, files, {}),
         "static const repro_run repro_runs[] = {",
@@ -74,9 +76,11 @@ def job_source(
     recordings: Sequence[tuple[str, str | None, str]],
     **settings: str | int | float | None,
 ) -> list[str]:
-    """Returns the lines of `main`. Each recording is a key, a variant and a file; see `repro_job` for the rest."""
+    """Returns the lines of `main`. A recording is a key, a variant and a file. `repro_job` has the rest."""
     files = (
-        fields(key=string(key), variant=variant is not None and string(variant), path=string(os.fsencode(path)))
+        fields(
+            key=string(key), variant=variant is not None and string(variant), path=string(os.fsencode(path))
+        )
         for key, variant, path in recordings
     )
     texts = {key: getattr(device, key) for key in ("platform_version", "name", "driver", "type")}
@@ -95,7 +99,8 @@ def job_source(
     return [
         "int main(int argc, char **argv)",
         "{",
-        "    const repro_spec spec = {.files = (const repro_packed_file[]){{0}}, .runs = repro_runs, .run_count = 1};",
+        "    static const repro_packed_file no_files[] = {{0}};",
+        "    const repro_spec spec = {.files = no_files, .runs = repro_runs, .run_count = 1};",
         f"    return repro_attempt_main(argc, argv, &spec, &(const repro_job){job});",
         "}",
     ]

@@ -70,7 +70,11 @@ def _declarations() -> list[str]:
             f"}} {name};",
         ]
     lines += ["", *(f"#define {name} {_constant_value(value)}" for name, value in VALUES.items()), ""]
-    lines += ["#ifdef REPRO_LOAD_OPENCL", "#define REPRO_API(returns, name) REPRO_GLOBAL returns (*name)", "#else"]
+    lines += [
+        "#ifdef REPRO_LOAD_OPENCL",
+        "#define REPRO_API(returns, name) REPRO_GLOBAL returns (*name)",
+        "#else",
+    ]
     lines += ["#define REPRO_API(returns, name) returns name", "#endif"]
     return lines + [part for row in functions if not row.extension for part in wrapped(_prototype(row))]
 

@@ -38,7 +38,7 @@ class Slots:
             is_reference = timing.variant is not None and timing.variant == printer.variant
             is_recorded = time_key(timing) in printer.recorded
             limit = fields(
-                at_most=timing.at_most and not is_reference and real(timing.at_most),
+                at_most=real(timing.at_most) if timing.at_most and not is_reference else None,
                 of=timing.of and string(timing.of),
                 of_slot=timing.of and self._of(timing.of),
                 variant=timing.variant and not is_reference and string(timing.variant),

@@ -30,7 +30,8 @@ def run_function(
     `plans` differ in their binaries. Where their steps do too, `repro_binaries` decides.
     """
     has_parts = any(
-        plan.is_concurrent or _step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS for plan in plans
+        plan.is_concurrent or _step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS
+        for plan in plans
     )
     # The parts of a run share variables at file scope, where the prefix keeps them from libc's names.
     identifiers, declared = Identifiers(f"{name}_" if has_parts else ""), dict[str, str]()
@@ -65,7 +66,13 @@ def _step_count(steps: Iterable[ops.Step]) -> int:
 
 
 def _function(name: str, body: list[str], parameters: str = "void") -> list[str]:
-    return [f"static void {name}({parameters})", "{", *indented(body[1:] if body[:1] == [""] else body), "}", ""]
+    return [
+        f"static void {name}({parameters})",
+        "{",
+        *indented(body[1:] if body[:1] == [""] else body),
+        "}",
+        "",
+    ]
 
 
 def _declarations(declared: Mapping[str, str], start: str) -> list[str]:
@@ -129,13 +136,18 @@ class _Writer:
         if isinstance(loop := step.ops[0], ops.Loop):
             lines += self._loop(step, loop.count, versions)
         else:
-            lines += self.by_binaries([printer.heading(version) if version else [] for printer, version in pairs])
+            lines += self.by_binaries(
+                [printer.heading(version) if version else [] for printer, version in pairs]
+            )
             bodies = [self._statements(printer, version) if version else [] for printer, version in pairs]
             lines += self.slots.timed(step, self.by_binaries(bodies))
         for check in self.slots.checks(step, self.printers[0]):
             headings = zip(pairs, starts, strict=True)
             lines += self.by_binaries(
-                [[*printer.heading(version, start), check] if version else [] for (printer, version), start in headings]
+                [
+                    [*printer.heading(version, start), check] if version else []
+                    for (printer, version), start in headings
+                ]
             )
         return lines
 
@@ -162,13 +174,17 @@ class _Writer:
         own = {word: printer.declared.pop(word) for word in map(printer.name, callback.own)}
         if body:
             copies = [
-                f"{printer.declared[word]} {word} = ({printer.declared[word]})(uintptr_t)repro_captured[{at}];"
-                for at, word in enumerate(captured)
+                f"{ctype} {word} = ({ctype})(uintptr_t)repro_captured[{at}];"
+                for at, (word, ctype) in enumerate((word, printer.declared[word]) for word in captured)
             ]
             unread = ", ".join(f"(void){word}" for word in ("repro_captured", *captured, *own))
             head = [*copies, *_declarations(own, " = 0"), f"{unread};"]
             function = self.functions.add("callback", head + body, "const uint64_t *repro_captured")
-        values = f"(const uint64_t[]){{{', '.join(f'(uintptr_t){word}' for word in captured)}}}" if captured else "NULL"
+        values = (
+            f"(const uint64_t[]){{{', '.join(f'(uintptr_t){word}' for word in captured)}}}"
+            if captured
+            else "NULL"
+        )
         variable, title = printer.name(callback.name), string(f"callback {callback.name}")
         return f"{variable} = repro_register({variable}, {title}, {function}, {values}, {len(captured)});"
 
@@ -177,9 +193,7 @@ class _Writer:
             printer.depth += 1
             printer.position += version is not None  # the loop is an operation too
         depth = self.printers[0].depth
-        body = self.steps(
-            [ops.inner_steps(version.ops[0]) if version else () for version in versions]
-        )
+        body = self.steps([ops.inner_steps(version.ops[0]) if version else () for version in versions])
         for printer in self.printers:
             printer.depth -= 1
         counter = f"round{depth if depth > 1 else ''}"
@@ -215,4 +229,6 @@ class _Writer:
         if len(pieces) <= _MOST_STEPS or self.has_locals:
             return [line for piece in pieces for line in piece]
         parts = (pieces[first : first + _MOST_STEPS] for first in range(0, len(pieces), _MOST_STEPS))
-        return [f"{self.functions.add('part', [line for piece in part for line in piece])}();" for part in parts]
+        return [
+            f"{self.functions.add('part', [line for piece in part for line in piece])}();" for part in parts
+        ]

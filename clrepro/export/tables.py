@@ -26,7 +26,9 @@ from clrepro.results.refusals import Refusal, allowed_refusals
 from clrepro.spec.problems import Document, as_list
 
 _SIZES = ("work_group_size", "local_memory", "allocation")
-HandleUses = Sequence[tuple[int, str, str]]  # a call's position, a handle that may be NULL, and what to say then
+HandleUses = Sequence[
+    tuple[int, str, str]
+]  # a call's position, a handle that may be NULL, and what to say then
 
 
 def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], plans: list[Plan]) -> list[str]:

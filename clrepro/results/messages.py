@@ -25,8 +25,7 @@ ENV_HIDES_DEVICE = "its env hides the main run's device"
 SETUP_UNCONFIRMED = "the run was clean, but nobody has confirmed the set-up: {conditions}"
 SETUP_ABSENT = "the run passed, on a machine where this condition of the bug does not hold: {conditions}"
 SETUP_UNKNOWN = "the run was clean, but the person who ran it does not know about the set-up: {conditions}"
-ATTEMPT_TOO_NOISY = "the measurement of step {step} does not decide: {summary}"
-UNFINISHED = "{attempt} of {run} began and never finished: {cause}"
+ATTEMPT_UNFINISHED = "{attempt} of {run} began and never finished: {cause}"
 MAY_HAVE_FROZEN = "the machine may have frozen"
 HOW_TO_CONFIRM_SETUP = "; if it holds, pass --confirm-setup"
 TRIVIAL_KERNEL_FAILS = "even a trivial kernel fails on this driver ({symptom}): {cure}"
@@ -43,7 +42,9 @@ SOURCE_STOOD_IN = "The source of program '{program}' stood in for its binary."
 PASSED_ELSEWHERE = (
     "The bug was captured on {device}. A pass on another device does not show that it is fixed."
 )
-CALLBACK_NEVER_RAN = "A callback was never called, so its steps did not run. A `called` step would insist on it."
+CALLBACK_NEVER_RAN = (
+    "A callback was never called, so its steps did not run. A `called` step would insist on it."
+)
 STOPPED_EARLY = "The run stopped early, at an error that the spec accepts."
 CONTROL_FAILED = (
     "The control '{variant}' failed too, though it ought to pass: the cause may not be the one meant."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from clrepro.plan.ops import Call, Loop, Plan, Step
 
-# From this many calls in loops on, C's rate pays for compiling, unless the steps are too many to compile quickly.
+# So many calls in loops pay for compiling, unless the steps are too many to compile quickly.
 LONG_LOOP_CALLS, MOST_COMPILED_STEPS = 20_000, 2_000
 
 
@@ -20,7 +20,11 @@ def prefers_c(plan: Plan) -> bool:
 
 
 def _calls(steps: Iterable[Step]) -> int:
-    return sum(op.count * _calls(op.steps) if type(op) is Loop else type(op) is Call for step in steps for op in step.ops)
+    return sum(
+        op.count * _calls(op.steps) if type(op) is Loop else type(op) is Call
+        for step in steps
+        for op in step.ops
+    )
 
 
 def _steps(steps: Iterable[Step]) -> int:

@@ -88,7 +88,12 @@ class NativeExecutor:
         command, pipe = [str(self._executable), str(scratch)], subprocess.PIPE
         place, on_wait = None, self._options.on_wait
         with processes.running(
-            command, cwd=job.folder, env={**os.environ, **env}, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            command,
+            cwd=job.folder,
+            env={**os.environ, **env},
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
         ) as process:
             assert process.stdout and process.stderr
             try:

@@ -42,7 +42,9 @@ class Options:
     sanitize: bool = False
     experiment: Experiment | None = None
     keeper: "Keeper | None" = None
-    native: bool | None = None  # runs the steps as compiled C, or not unless they must; None lets their length decide
+    native: bool | None = (
+        None  # runs the steps as compiled C, or not unless they must; None lets their length decide
+    )
     cold: bool = False  # switches the drivers' caches off whatever the spec has observed
     warm: bool = False  # leaves them on, for a search whose result is confirmed without them
     is_reference: bool = False  # the driver is asked for its values, so Oclgrind may get calls that it has

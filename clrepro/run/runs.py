@@ -3,8 +3,8 @@
 import gc
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -146,7 +146,9 @@ class Runs:
         executor = Executor.NATIVE if self._is_native(plan) else Executor.PYTHON
         outcome = replace(tally.outcome(plan, DeviceFacts.of(device)), executor=executor)
         if self._compiler_trouble and prefers_c(plan):
-            outcome = with_note(outcome, f"Its long loops ran at Python's rate of calls: {self._compiler_trouble}")
+            outcome = with_note(
+                outcome, f"Its long loops ran at Python's rate of calls: {self._compiler_trouble}"
+            )
         outcome = with_note(outcome, messages.GPU_MAY_HAVE_RESET) if may_have_reset_gpu else outcome
         is_elsewhere = likeness is not None and likeness < Likeness.DEVICE
         if is_elsewhere and run is None and outcome.verdict == Verdict.PASSED and "observed" in document:
@@ -186,7 +188,9 @@ class Runs:
         if self.options.offline is not None:  # only its builds are made
             return False
         return needs_c(plan) or (
-            prefers_c(plan) and not self._compiler_trouble if self.options.native is None else self.options.native
+            prefers_c(plan) and not self._compiler_trouble
+            if self.options.native is None
+            else self.options.native
         )
 
     def _attempt(
