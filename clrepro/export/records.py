@@ -1,16 +1,17 @@
 """Reads the entries of `records` in an exported program's result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from clrepro.export.statements import place
 from clrepro.plan.ops import Call, Loop, Plan, walk
 from clrepro.results.failure import EXIT_STEP
+from clrepro.results.json_object import json_dataclass
 from clrepro.results.record import EXIT, MEASURED_ENDINGS, Ending, Record
 from clrepro.spec.problems import Document, as_list
 
 
-@dataclass(frozen=True)
+@json_dataclass
 class ExportedRecord(Record):
     """A record, with what an exported program writes beside it."""
 
