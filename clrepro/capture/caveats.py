@@ -17,9 +17,16 @@ _TEXTS = {
     "changed headers": "These headers changed between two builds, and only their first form is kept: {}.",
     "binaries": "These programs are only binaries, so the spec runs on no other device: {}.",
     "threads": "The application called OpenCL from several threads. Replay makes their calls one at a time.",
+    "some threads": "Where the application's threads depend on each other, their calls are made one at a "
+    "time, in the recorded order.",
     "processes": "Several processes used OpenCL. Replay makes their calls in one, a process at a time.",
     "platforms": "Calls on other platforms are left out: {}.",
     "callbacks": "Callbacks are not replayed ({}).",
+    "callback calls": "Some calls that callbacks made are made by the main thread instead, in the recorded "
+    "order, since they would not be safe at any other time.",
+    "uncalled": "Some callbacks are set but not waited for, since a driver need not have called them.",
+    "missed": "Some callbacks had not run when the application ended, although they were due. The spec "
+    "expects them, as every correct driver calls them.",
     "polls": "Where the application polled an event or was called back, the steps wait for the event.",
     "extensions": "Extension and graphics-interop calls are left out: {}.",
     "recordings": "A command buffer is not run, because one of its commands or their data could not be kept.",

@@ -15,7 +15,7 @@ from clrepro.capture.recording.injection import inject_layer, only_driver
 from clrepro.capture.recording.journal import headers_in
 from clrepro.capture.recording.recorded import Recording, Stop, read_recording
 from clrepro.capture.verification import Probe, describe_survival, has_survived, replay_on
-from clrepro.capture.writing.expectations import AssessedRead, with_checks
+from clrepro.capture.writing.expectations import AssessedRead, with_checks, with_one_thread_variant
 from clrepro.capture.writing.payloads import Payloads
 from clrepro.errors import InputError
 from clrepro.machine.clinfo import own_clinfo
@@ -173,6 +173,8 @@ def verify(
 
 def _write(captured: Captured, folder: Path, reads: Mapping[str, AssessedRead]) -> Document:
     document = with_checks(captured.document, reads, captured.caveats, Payloads(folder))
+    if captured.is_concurrent:
+        document = with_one_thread_variant(document, folder)
     write_spec(document, folder)
     return document
 

@@ -15,6 +15,7 @@ from clrepro.data.generate import content
 from clrepro.data.values import Data
 from clrepro.errors import InputError
 from clrepro.plan.check import Spec, check_document
+from clrepro.plan.one_thread import in_one_thread
 from clrepro.plan.ops import Check
 from clrepro.results.checked import Checked
 from clrepro.results.result import Result
@@ -60,7 +61,12 @@ class Probe:
 
     @cached_property
     def _spec(self) -> Spec:
-        return check_document(probe_document(self._captured.document), Folder(self._folder))
+        return self._probe_of(self._captured.document)
+
+    def _probe_of(self, document: Document) -> Spec:
+        """Returns the probe, in one thread if possible, so that no fault of timing spoils its values."""
+        spec = check_document(probe_document(document), Folder(self._folder))
+        return in_one_thread(spec) or spec
 
     @cached_property
     def _outline(self) -> Spec:
@@ -68,7 +74,7 @@ class Probe:
         thin = thinned(whole := self._captured.document)
         if len(thin["steps"]) == len(whole["steps"]):
             return self._spec
-        return check_document(probe_document(thin), Folder(self._folder))
+        return self._probe_of(thin)
 
     @cached_property
     def _rooms(self) -> dict[str, CheckedValues]:
@@ -98,7 +104,8 @@ class Probe:
         for failure in sampler.failures:
             self._captured.caveats.add("unperturbed", failure)
         differing = sum(read.assessment.steadiness is Steadiness.VARYING for read in reads.values())
-        stands_for_spec = is_clean(result) and "observed" not in self._captured.document
+        is_whole = not ("observed" in self._captured.document or self._captured.is_concurrent)
+        stands_for_spec = is_clean(result) and is_whole
         return Trial(reads, differing, result if stands_for_spec else None)
 
     def _assessed(self, repeated: Recordings, perturbed: Sequence[Recordings]) -> dict[str, AssessedRead]:
@@ -137,12 +144,16 @@ def describe_survival(spec: Spec, result: Result, differing: int) -> str:
     if symptom:
         return f"The behaviour did not survive: the replay shows no {symptom}. If flaky, it needs --attempts."
     checked = Checked.of(spec)
-    if checked.values:
+    if checked.callbacks and not checked.values:
+        passed = "the replay passed, and its callbacks ran as they should"
+    elif checked.values:
         passed = f"the replay passed, and {checked.describe_values()} gave the same values"
     else:
         passed = "the replay passed, but the main run checks no values, so it would miss a wrong result"
     if differing:
         others = f"{differing:,} read(s) gave other values, and are checked only in the variant {AS_CAPTURED}"
         return f"The behaviour survived in part: {passed}. {others}."
-    in_variant = f", also in the variant {AS_CAPTURED}" if spec.variants and checked.values else ""
+    in_variant = (
+        f", also in the variant {AS_CAPTURED}" if AS_CAPTURED in spec.variants and checked.values else ""
+    )
     return f"The behaviour survived: {passed}{in_variant}."

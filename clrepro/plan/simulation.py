@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from clrepro.analysis.accesses import access_at, accesses_of, mapped_access
-from clrepro.analysis.callbacks import Callback, Callbacks, is_forbidden_in_callback
+from clrepro.analysis.callbacks import Callback, Callbacks, awaited_status, is_forbidden_in_callback
 from clrepro.analysis.command_buffers import Recording, Recordings
 from clrepro.analysis.creation import (
     describe_argument,
@@ -87,6 +87,15 @@ class Site(NamedTuple):
         return first if self.fork is None else min(first, self.fork)
 
 
+class Trigger(NamedTuple):
+    """The point at which a callback becomes due."""
+
+    registration: Site
+    cause: Site
+    follows_command: bool  # it is told that an enqueued command has succeeded
+    is_released: bool  # its event is, by then
+
+
 # What running a part of a plan yields. None says that its thread has to wait for another.
 _Progress = Iterator[tuple[Site, Operation] | None]
 
@@ -131,6 +140,7 @@ class Simulation:
         self.objects: dict[str, CLObject] = {}  # what each variable holds now
         self.sites: dict[Operation, Site] = {}  # in the order of the plan
         self.completed: list[Command] = []  # what the latest operation showed to be complete
+        self.triggers: list[Trigger] = []
         self.recordings = Recordings()
         self._files, self._hidden_state = files, hidden_state
         self._blocks: list[HostBlock] = []
@@ -223,6 +233,7 @@ class Simulation:
                         yield from self._run_if(not call.code, step, op.on_success)
                 case ops.Loop():
                     yield from self._loop(op, site.position)
+                    yield from self._run_due_callbacks(site)
                 case ops.Threads():
                     yield from self._threads(op, site.position)
                 case ops.Callback():
@@ -264,7 +275,6 @@ class Simulation:
             yield from self._run_steps(loop.steps)
         self._extrapolate(cursor.reference_changes[first_change:], loop.count - rounds)
         cursor.loops, cursor.is_later_round, cursor.stands_for_more = outer
-        yield from self._run_due_callbacks()
 
     def _extrapolate(self, changes: list[tuple[CLObject, int, Call]], rounds: int) -> None:
         """Applies one round's retains and releases again, to the objects that every round uses."""
@@ -321,7 +331,7 @@ class Simulation:
         for cause in filter(None, map(self._causes.get, self.completed)):
             self._note_unflushed(cause, operation)
         yield self.sites[operation], operation
-        yield from self._run_due_callbacks()
+        yield from self._run_due_callbacks(self.sites[operation])
 
     def _wait_while(self, is_blocked: Callable[[], bool]) -> _Progress:
         """Lets the other threads run. It gives up once none can, and at once in a callback."""
@@ -369,10 +379,17 @@ class Simulation:
             self._registrations[callback] = prepared
             self._callbacks_by_name.setdefault(prepared.op.name, []).append(callback)
 
-    def _run_due_callbacks(self) -> _Progress:
+    def _run_due_callbacks(self, cause: Site) -> _Progress:
         interrupted = self._cursor
         for callback in self._callbacks.take_due():
             op, cursor, captured = self._registrations[callback]
+            is_event = callback.subject.ctype == "cl_event"
+            succeeds = any(command.queue and not command.failures for command in callback.commands)
+            follows_command = is_event and succeeds and not awaited_status(callback.registration)
+            is_released = is_event and callback.subject.references <= 0
+            self.triggers.append(
+                Trigger(self.sites[callback.registration], cause, follows_command, is_released)
+            )
             if not op.steps:
                 continue
             cursor.thread = self._ordering.start_thread(callback.clocks, callback.complete)
@@ -407,7 +424,7 @@ class Simulation:
         for callback in callbacks:
             self.timeline.assume_free(callback.commands, wait)
             self._callbacks.reconsider()
-            yield from self._run_due_callbacks()
+            yield from self._run_due_callbacks(site)
             self._note_unflushed(callback, wait)
             if not callback.is_due:
                 self.hazards.append(Hazard(HazardKind.UNCALLED, wait, None, callback.subject))

@@ -8,10 +8,21 @@ import numpy as np
 from clrepro.data.types import TYPES, ElementType
 from clrepro.limits import GIB
 from clrepro.plan.lowering import all_steps
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document, as_list
 
 FILLER = 90  # small, in case a kernel takes it for an index
-_HARMLESS_VERBS = ("create", "release", "retain", "query", "write", "fill_buffer", "read", "repeat")
+_HARMLESS_VERBS = (
+    "create",
+    "release",
+    "retain",
+    "query",
+    "write",
+    "fill_buffer",
+    "read",
+    "repeat",
+    "threads",
+)
 
 
 def with_filler(document: Document) -> Document:
@@ -62,8 +73,8 @@ def _with_filled_calls(steps: list[Document]) -> list[Document]:
         )
         arguments = step.get("args", {}) if makes_buffer else {}
         size = arguments.get("size")
-        if "repeat" in step:
-            step = step | {"steps": _with_filled_calls(step["steps"])}
+        if "steps" in step or "threads" in step:
+            step = with_inner_lists(step, _with_filled_calls)
         elif isinstance(size, int) and size <= GIB and "host_ptr" not in arguments:
             flags = [*as_list(arguments.get("flags", [])), "CL_MEM_COPY_HOST_PTR"]
             memory = {"count": size, "data": {"fill": FILLER}}

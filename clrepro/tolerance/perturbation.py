@@ -174,8 +174,8 @@ def _mapped_ops(operations: Iterable[ops.Op], change: Callable[[ops.Op], ops.Op]
     mapped = []
     for op in operations:
         match op:
-            case ops.Loop():
-                op = replace(op, steps=_mapped_steps(op.steps, change))
+            case ops.Loop() | ops.Threads() | ops.Callback():
+                op = ops.with_inner_steps(op, lambda steps: _mapped_steps(steps, change))
             case ops.When():
                 op = replace(op, ops=_mapped_ops(op.ops, change))
             case ops.Call() if op.on_success:

@@ -10,14 +10,13 @@ from clrepro.analysis.ranges import Ranges
 from clrepro.analysis.stream import CLObject
 from clrepro.analysis.timeline import Timeline
 from clrepro.capture.analysis.objects import CapturedCall, origin_of
-from clrepro.capture.caveats import Caveats
 from clrepro.opencl.functions import Action, Role
 
 
 class Arrivals:
     """Follows a process's calls, which marks those that race, and takes the data from reads that lost it."""
 
-    def __init__(self, calls: list[CapturedCall], caveats: Caveats) -> None:
+    def __init__(self, calls: list[CapturedCall]) -> None:
         queues = {call.values.get("command_queue") for call in calls} - {None}
         is_serial = len(queues) < 2 and not any(queue and is_out_of_order(queue) for queue in queues)
         self._timeline = Timeline(is_serial)
@@ -29,7 +28,7 @@ class Arrivals:
         self._last_blocking_write = 0  # when it returned
         self._has_failed_event = False
         for call in calls:
-            if not call.is_inferred or self._reveals_something(call, caveats):
+            if not call.is_inferred or self._reveals_something(call):
                 self._follow(call)
         for read in self._receiving:
             read.data = None
@@ -50,12 +49,11 @@ class Arrivals:
         """Returns the queues that the application still held in the end, with commands under way."""
         return [queue for queue in self._busy_queues if queue and queue.references > 0]
 
-    def _reveals_something(self, wait: CapturedCall, caveats: Caveats) -> bool:
+    def _reveals_something(self, wait: CapturedCall) -> bool:
         """Keeps a wait that stands for a poll or a callback only if no real wait came before it."""
         wait.omitted = not self._ordering.is_pending(self._ordering.events.get(wait.waits[0]))
         if not wait.omitted:
             wait.also_accepts = (FAILED_EVENT,) if self._has_failed_event else ()
-            caveats.add("polls")
         return not wait.omitted
 
     def _follow(self, call: CapturedCall) -> None:

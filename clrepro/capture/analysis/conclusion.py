@@ -60,7 +60,7 @@ def conclude(process: Process, ending: Ending, may_fail: bool, caveats: Caveats)
         if not observed or is_held:
             caveats.add("unfinished", call.name)
             call.omitted = True
-    arrivals = Arrivals(calls, caveats)
+    arrivals = Arrivals(calls)
     classify_reads(arrivals.schedule, caveats)
     if observed and observed["symptom"] in ("hang", "crash"):
         _tighten(observed, calls, [call for call in unfinished if not call.omitted], arrivals, caveats)

@@ -6,7 +6,7 @@ from functools import cache
 from heapq import heappop, heappush
 
 from clrepro.analysis.creation import describe_build, describe_object
-from clrepro.analysis.lifetime import count_references, note_use
+from clrepro.analysis.lifetime import count_references, note_use, objects_in
 from clrepro.analysis.stream import CLObject, Kernel, Mapping, Memory, Place, Program
 from clrepro.capture.analysis import command_buffers, usm
 from clrepro.capture.analysis.binaries import BinaryOrigins
@@ -15,6 +15,7 @@ from clrepro.capture.analysis.kernel_arguments import Arguments
 from clrepro.capture.analysis.objects import (
     Blob,
     CapturedCall,
+    CapturedCallback,
     ListedObject,
     wait_for,
 )
@@ -63,13 +64,16 @@ class History:
         self.journal, self.caveats, self._origins = journal, caveats, origins
         self.calls: list[CapturedCall] = []
         self.questions: dict[str, None] = {}  # what it asked about platforms and devices, in order
+        self.first_listings: dict[
+            int, int
+        ] = {}  # the position of each thread's first list of platforms or devices
         self._decoder = Decoder(journal)
         self._arguments = Arguments(self._decoder, caveats, self.calls)
         self._command_buffers = command_buffers.CommandBuffers(caveats)
         self._mappings: dict[int, list[Mapping]] = {}
-        self._listened: dict[int, CLObject] = {}
+        self._callbacks: dict[int, CapturedCallback] = {}  # by the layer's number for each
+        self._running_callbacks: dict[int, list[int]] = {}  # by thread, the innermost last
         self._over: set[CLObject] = set()
-        self._last_release: dict[CLObject, CapturedCall] = {}
         self._later: list[tuple[int, int, Callable[[], None]]] = []
         self._follow()
         self.calls[:] = usm.with_host_accesses_placed(self.calls)
@@ -80,10 +84,16 @@ class History:
         return [(since, event) for since, event in found if event and not event.is_foreign]
 
     def _follow(self) -> None:
-        later, arguments = self._later, self._arguments
-        for position, record in self.journal.records():
+        later, arguments, journal = self._later, self._arguments, self.journal
+        running_callbacks = self._running_callbacks
+        for position, record in journal.records():
             while later and later[0][0] <= position:
                 heappop(later)[2]()
+            thread = record.thread if type(record) is JournalRecord else journal.setting_thread
+            if running_callbacks and running_callbacks.get(thread):
+                thread = running_callbacks[thread][-1]
+            if thread != arguments.thread:
+                arguments.switch_to(thread)
             if not isinstance(record, JournalRecord):
                 arguments.take(record)
             elif (
@@ -91,9 +101,10 @@ class History:
                 and not record.code
                 and (values := arguments.launches.get(record.words))
             ):
-                arguments.attach(
-                    launch := CapturedCall(function(record.name), values, 0, record.thread, record.returned)
+                launch = CapturedCall(
+                    function(record.name), values, 0, thread, record.returned, began=position
                 )
+                arguments.attach(launch)
                 self.calls.append(launch)
             elif record.name is FOREIGN:
                 self._extension_call(record)
@@ -108,6 +119,7 @@ class History:
             else:
                 self._core(record)
         arguments.flush()
+        arguments.flush_others()
         while later:
             heappop(later)[2]()
 
@@ -128,7 +140,8 @@ class History:
 
     def _core(self, record: JournalRecord) -> None:
         called, values = function(record.name), self._decoder.values(record)
-        call = CapturedCall(called, values, record.code, record.thread, record.returned, taken=record.taken)
+        call = CapturedCall(called, values, record.code, self._arguments.thread, record.returned)
+        call.began, call.taken = record.position, record.taken
         if record.payload > NOT_KEPT:
             self.journal.size(record.payload)
             call.data = Blob(self.journal, record.payload)
@@ -150,6 +163,8 @@ class History:
                 self._arguments.launches[record.words] = values
         else:
             self._arguments.flush()
+            if called.action in (Action.RELEASE, Action.CREATE):
+                self._arguments.flush_others(list(objects_in(values.values())))
             if not is_query:
                 self._interpret(record, call)
         self._make(record, call)
@@ -178,6 +193,7 @@ class History:
     def _keeps_query(self, record: JournalRecord, call: CapturedCall) -> bool:
         """Learns from a question to the driver, and returns whether the spec asks it too."""
         if call.action is Action.LIST:
+            self.first_listings.setdefault(call.thread, call.began)
             if call.returned and not call.code:
                 self._make(record, call)
                 self.questions.setdefault(call.name, None)
@@ -188,8 +204,8 @@ class History:
             ]
             self._origins.remember(program, list(map(self.journal.blob, positions)))
         event = call.values.get("event")
-        if event and not event.is_foreign and reveals_completion(call):
-            self._infer_wait(event, call.returned)
+        if event and not event.is_foreign and call.thread > 0 and reveals_completion(call):
+            self._infer_wait(event, call.returned, call.thread)
         if call.returned and (self._decoder.unusable or not is_kept(call)):
             self.caveats.add("queries")
             if call.name in ("clGetPlatformInfo", "clGetDeviceInfo") and not call.code:
@@ -198,12 +214,12 @@ class History:
         call.keys = expected_answer(call)
         return True
 
-    def _infer_wait(self, event: CLObject, position: int) -> None:
+    def _infer_wait(self, event: CLObject, position: int, thread: int) -> None:
         """Adds a wait where the application learnt, without waiting, that a command was over."""
         if event not in self._over:
             self._over.add(event)
             self._arguments.flush()
-            self.calls.append(wait_for([event], position))
+            self.calls.append(wait_for([event], position, thread))
             self.calls[-1].is_inferred = True
 
     def _drop_unknown_handles(self, call: CapturedCall) -> None:
@@ -249,12 +265,10 @@ class History:
             if isinstance(counted, Memory) and counted.is_svm:
                 counted.is_used_after_release = action is Action.FREE  # the command frees it later
                 self._decoder.free(counted)
-            elif counted.ctype == "cl_event" and counted in self._listened.values():
-                self._last_release[counted] = call
             elif counted.ctype not in ("cl_event", "void*"):
                 self._arguments.forget()
-        if action is Action.SET_CALLBACK and subject and subject.ctype == "cl_event":
-            self._listened[record.taken] = subject
+        if action is Action.SET_CALLBACK and subject and call.taken:
+            call.callback = self._callbacks[call.taken] = CapturedCallback(call, -call.taken)
         elif action is Action.SET_EXEC_INFO and isinstance(subject, Kernel):
             call.omitted |= not usm.keeps_exec_info(call, self._decoder)
             if call.omitted or isinstance(call.get(Role.EXEC_INFO), list):
@@ -368,14 +382,23 @@ class History:
         self._arguments.forget()
 
     def _called_back(self, record: JournalRecord) -> None:
-        event = self._listened.pop(record.words[0], None)
-        if event is None or event.is_foreign or record.code:
+        """Notes that a callback begins. The calls of its thread are its own until it ends."""
+        if (callback := self._callbacks.get(record.words[0])) is None:
             return
-        self._infer_wait(event, record.position)
-        release = self._last_release.pop(event, None)
-        if release and event.references <= 0:  # the wait needs the event for a little longer
-            self.calls.append(replace(release))
-            release.omitted = True
+        subject, running = callback.subject, self._running_callbacks.setdefault(record.thread, [])
+        is_event = subject.ctype == "cl_event" and not subject.is_foreign
+        callback.statuses.append(record.code)
+        running.append(callback.thread)
+        subject.references += is_event  # an event outlives its callbacks
+        if is_event and not record.code:
+            self._infer_wait(subject, record.position, callback.thread)
+
+        def end() -> None:
+            running.remove(callback.thread)
+            subject.references -= is_event
+
+        if record.returned:
+            self._when_returned(record, end)
 
 
 def follow_journals(journals: list[Journal], caveats: Caveats) -> list[History]:

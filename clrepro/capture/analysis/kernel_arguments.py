@@ -1,5 +1,6 @@
 """Follows kernel arguments. Most calls of a long capture set one, so repeats are looked at only once."""
 
+from collections.abc import Collection
 from typing import Any
 
 from clrepro.analysis.creation import describe_argument
@@ -22,7 +23,9 @@ class Arguments:
 
     def __init__(self, decoder: Decoder, caveats: Caveats, calls: list[CapturedCall]) -> None:
         self._decoder, self._caveats, self._calls = decoder, caveats, calls
-        self._run: list[Argument] = []  # set since the last call
+        self.thread = 0
+        self._run: list[Argument] = []  # set since that thread's last call
+        self._other_runs: dict[int, list[Argument]] = {}
         self._seen: dict[tuple[int, ...], Argument] = {}
         self.launches: dict[tuple[int, ...], dict[str, Any]] = {}  # the values of those without events
 
@@ -30,6 +33,20 @@ class Arguments:
         """Forgets the repeats seen so far, because some handle has changed its meaning."""
         self._seen.clear()
         self.launches.clear()
+
+    def switch_to(self, thread: int) -> None:
+        """Makes another thread the current one. Each keeps its own arguments together for its launch."""
+        if self._run:
+            self._other_runs[self.thread] = self._run
+        self.thread, self._run = thread, self._other_runs.pop(thread, [])
+
+    def flush_others(self, used: Collection[object] | None = None) -> None:
+        """Adds the calls for what other threads have set, if that involves one of these objects."""
+        for thread, run in list(self._other_runs.items()):
+            if used is None or any(
+                argument.kernel in used or argument.passed_object in used for argument in run
+            ):
+                self._calls += (setting_of(argument, thread) for argument in self._other_runs.pop(thread))
 
     def take(self, words: tuple[int, ...]) -> None:
         """Binds an argument from the words of a successful clSetKernelArg or clSetKernelArgSVMPointer."""
@@ -43,6 +60,8 @@ class Arguments:
             argument = self._seen[words] = self._argument(kernel, words)
             if type(argument.value) is not bytes:
                 self._learn_from(argument)
+        if self._other_runs:
+            self.flush_others([argument.kernel])
         argument.kernel.bound[argument.index] = argument
         if not argument.is_lost:
             self._run.append(argument)
@@ -50,12 +69,14 @@ class Arguments:
     def flush(self) -> None:
         """Adds a call for each argument that has been set since the last call."""
         if self._run:
-            self._calls += map(setting_of, self._run)
+            self._calls += (setting_of(argument, self.thread) for argument in self._run)
             self._run.clear()
 
     def attach(self, launch: CapturedCall) -> None:
         """Gives a launch its arguments, and the calls just before it if they set them in order from 0."""
         kernel, run = launch.values["kernel"], self._run
+        if self._other_runs:
+            self.flush_others([kernel])
         if isinstance(kernel, Kernel):
             launch.bound = tuple(kernel.bound.values())
             launch.is_incomplete = kernel.has_exec_info

@@ -1,13 +1,18 @@
 """What a capture knows about an application's calls and objects, beyond what `analysis.stream` holds."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clrepro.analysis.definedness import Uncertainty
 from clrepro.analysis.stream import Argument, Call, CLObject
 from clrepro.capture.analysis.binaries import Recipe
 from clrepro.capture.recording.journal import Device, Journal
-from clrepro.opencl.functions import function
+from clrepro.opencl.functions import Role, function
+
+if TYPE_CHECKING:
+    from clrepro.capture.analysis.conflicts import Claim
 
 
 class Blob(NamedTuple):
@@ -33,14 +38,20 @@ class ListedObject(CLObject):
 
 @dataclass(eq=False, slots=True)
 class CapturedCall(Call):
-    """A call of the application. Its `returned` is a position in the journal."""
+    """A call of the application. Its `began` and `returned` are positions in the journal.
 
+    Its `thread` is negative inside a callback, and 0 for a call that the application did not make.
+    """
+
+    began: int = 0
     data: Blob | None = None  # sent or received
     taken: int = 0  # the journal's position when received data was copied
     sets: tuple[Argument, ...] = ()  # the argument that it sets, or those set right before a launch
     omitted: bool = False
     also_accepts: tuple[int, ...] = ()
-    has_callback: bool = False
+    has_callback: bool = False  # one that the spec does not keep
+    callback: CapturedCallback | None = None  # the one that it sets
+    blocked_by: CapturedCall | None = None  # for a wait: the signal, from elsewhere, that ended it
     is_inferred: bool = False  # a wait that stands for a poll or a callback which showed a command to be over
     is_opaque: bool = False  # an extension's call, which may have changed any memory
     is_incomplete: bool = False  # its data holds pointers, or is in some other way not all that it passes
@@ -49,6 +60,52 @@ class CapturedCall(Call):
     uncertainty: Uncertainty = Uncertainty.LOST  # of the data that it received
     recipe: Recipe | None = None  # how the application built the binary that this call loads
     keys: dict[str, Any] | None = None  # further keys for its step
+
+
+@dataclass(eq=False)
+class CapturedCallback:
+    """A callback of an event, or a destructor, that the application has set."""
+
+    registration: CapturedCall
+    thread: int  # that of the calls inside it
+    statuses: list[int] = field(default_factory=list)  # what it was told, each time that it ran
+    is_whole: bool = False  # the spec's callback makes all of its calls
+    body: list[CapturedCall] = field(default_factory=list)  # those calls
+    claims: list[Claim] = field(default_factory=list)  # and their claims
+    name: str = ""
+
+    @property
+    def subject(self) -> CLObject:
+        subject: CLObject = self.registration.get(Role.SUBJECT)
+        return subject
+
+
+@dataclass(eq=False)
+class Called:
+    """A wait for a callback's one call."""
+
+    callback: CapturedCallback
+    thread: int
+    status: int | str | None  # as the step has it
+    is_prompt: bool  # no command has still to run first
+
+
+@dataclass(eq=False)
+class Threads:
+    """Calls that several threads make together."""
+
+    bodies: list[list[Entry]]
+
+    @property
+    def calls(self) -> list[CapturedCall]:
+        return [entry for body in self.bodies for entry in body if isinstance(entry, CapturedCall)]
+
+
+class Pause:
+    """Gives other threads the time to begin the waits that the next call ends."""
+
+
+Entry = CapturedCall | Called | Threads | Pause  # what a step is written from
 
 
 def origin_of(made: CLObject) -> CapturedCall | None:
@@ -61,9 +118,9 @@ def device_of(listed: CLObject | None) -> Device | None:
     return listed.device if isinstance(listed, ListedObject) else None
 
 
-def setting_of(argument: Argument) -> CapturedCall:
+def setting_of(argument: Argument, thread: int = 0) -> CapturedCall:
     """Returns a call that sets one kernel argument."""
-    return CapturedCall(function("clSetKernelArg"), {}, sets=(argument,))
+    return CapturedCall(function("clSetKernelArg"), {}, thread=thread, sets=(argument,))
 
 
 def finish_of(queue: CLObject) -> CapturedCall:
@@ -71,10 +128,15 @@ def finish_of(queue: CLObject) -> CapturedCall:
     return CapturedCall(function("clFinish"), {"command_queue": queue})
 
 
-def wait_for(events: list[CLObject], returned: int) -> CapturedCall:
+def flush_of(queue: CLObject, thread: int) -> CapturedCall:
+    """Returns a call that flushes the queue."""
+    return CapturedCall(function("clFlush"), {"command_queue": queue}, thread=thread)
+
+
+def wait_for(events: list[CLObject], returned: int, thread: int = 0) -> CapturedCall:
     """Returns a call that waits for the events."""
     values = {"num_events": len(events), "event_list": events}
-    return CapturedCall(function("clWaitForEvents"), values, returned=returned)
+    return CapturedCall(function("clWaitForEvents"), values, thread=thread, returned=returned)
 
 
 def marker_for(queue: CLObject, waits: list[CLObject], event: CLObject | None) -> CapturedCall:

@@ -1,16 +1,26 @@
 """Puts the calls of several threads in an order that one thread can make.
 
 Calls keep the order in which they began, which is the order of commands on each queue. Only a user event can
-make that deadlock: one thread waits for what another signals later. Such a wait is split in two: its command,
-or a marker, stays in place, and the waiting moves to just after the signal.
+make that deadlock: one thread waits for what another signals later. Such a wait moves to just after the
+signal. If other commands are enqueued meanwhile, its own command, or a marker, stays in place.
 """
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from clrepro.analysis.ordering import Command, Ordering
 from clrepro.analysis.stream import CLObject
 from clrepro.capture.analysis.objects import CapturedCall, marker_for, wait_for
 from clrepro.opencl.functions import Action, Role, function
+
+
+@dataclass(eq=False)
+class _Postponed:
+    """A call that blocks until a user event is signalled."""
+
+    call: CapturedCall
+    awaited: Collection[Command]
+    place: int  # where it began, among the ordered calls
 
 
 def in_one_thread(calls: list[CapturedCall]) -> tuple[list[CapturedCall], Ordering]:
@@ -20,7 +30,7 @@ def in_one_thread(calls: list[CapturedCall]) -> tuple[list[CapturedCall], Orderi
     """
     ordered: list[CapturedCall] = []
     unfinished: list[CapturedCall] = []
-    postponed: list[tuple[Collection[Command], list[CapturedCall]]] = []
+    postponed: list[_Postponed] = []
     ordering = Ordering()
     for call in calls:
         if not call.returned and call.blocks:
@@ -28,16 +38,34 @@ def in_one_thread(calls: list[CapturedCall]) -> tuple[list[CapturedCall], Orderi
         elif not ordering.unsignalled and not (call.result and call.result.ctype == "cl_event"):
             ordered.append(call)  # nothing holds it back, and so nothing that follows it
         elif waits_for_user_event(ordering, call) and not call.omitted:
-            command, waiting = _split(call)
-            ordered += command
-            postponed.append((ordering.awaited, waiting))
+            postponed.append(_Postponed(call, ordering.awaited, len(ordered)))
         else:
             ordered.append(call)
             if call.action is Action.SIGNAL:
-                for awaited, waiting in postponed:
-                    ordered += [] if ordering.holding_event(awaited) else waiting
-                postponed = [entry for entry in postponed if ordering.holding_event(entry[0])]
+                ended = [wait for wait in postponed if not ordering.holding_event(wait.awaited)]
+                for wait in ended:
+                    postponed.remove(wait)
+                    _resume(wait, call, ordered, [*ended, *postponed])
+    for wait in reversed(postponed):  # nothing that the layer saw has ended it
+        ordered[wait.place : wait.place] = _split(wait.call)[0]
     return ordered + unfinished, ordering
+
+
+def _resume(
+    wait: _Postponed, signal: CapturedCall, ordered: list[CapturedCall], others: list[_Postponed]
+) -> None:
+    """Adds a wait after the signal that has ended it."""
+    call, waiting = wait.call, [wait.call]
+    meanwhile = [*ordered[wait.place :], *(other.call for other in others if other is not wait)]
+    if any(other.function.enqueues or other.action is Action.RELEASE for other in meanwhile):
+        command, waiting = _split(call)
+        ordered[wait.place : wait.place] = command
+        for other in others:
+            other.place += len(command) * (other.call.began > call.began)
+        for part in (*command, *waiting):
+            part.thread, part.began, part.returned = call.thread, call.began, call.returned
+    waiting[0].blocked_by = signal
+    ordered += waiting
 
 
 def waits_for_user_event(ordering: Ordering, call: CapturedCall) -> bool:

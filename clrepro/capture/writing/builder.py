@@ -72,8 +72,8 @@ class SpecBuilder:
             set()
         )  # `unmap` takes a buffer's latest mapping; others need `call`
         self.spelled_arguments: dict[Argument, Any] = {}
-        self._deferred = 0
-        self._leaked: list[CLObject] = []
+        self.explicit_kernels: set[CLObject] = set()  # a thread would make its own copy of an implied one
+        self._deferred = self._leaked = 0
         made = [call.result for call in calls if call.result and not call.code and not call.omitted]
         self.counts = Counter(cl_object.ctype for cl_object in made)
         kernels = [cl_object for cl_object in made if isinstance(cl_object, Kernel)]
@@ -85,8 +85,13 @@ class SpecBuilder:
 
     @property
     def has_leaks(self) -> bool:
-        """Returns whether any event is never released."""
+        """Returns whether there is a callback, or an event that is never released."""
         return bool(self._leaked)
+
+    def leaked_name(self, noun: str) -> str:
+        """Returns a name that `loops` is to settle."""
+        self._leaked += 1
+        return f"{LEAKED}{re.sub(r'[^A-Za-z0-9]+', '_', noun)} {self._leaked}"
 
     def define(self, cl_object: CLObject, declaration: str = "") -> str:
         """Names a new object, and returns the name."""
@@ -104,9 +109,8 @@ class SpecBuilder:
             noun = cl_object.function or noun
         elif cl_object.ctype == "cl_event":
             noun = _event_noun(cl_object.origin)
-            if cl_object.references > 0 and cl_object.origin and cl_object.origin.function.enqueues:
-                self._leaked.append(cl_object)
-                cl_object.name = f"{LEAKED}{re.sub(r'[^A-Za-z0-9]+', '_', noun)} {len(self._leaked)}"
+            if cl_object.references > 0 and cl_object.origin and cl_object.origin.thread >= 0:
+                cl_object.name = self.leaked_name(noun)
                 return cl_object.name
         return self.names.give(cl_object, cl_object.hint or noun, declaration)
 

@@ -75,6 +75,7 @@ def _kernel(builder: SpecBuilder, made: Kernel) -> Document | None:
         made.program is None
         or made.is_used_after_release
         or made.was_retained
+        or made in builder.explicit_kernels
         or not made.function.isidentifier()
     ):
         return None

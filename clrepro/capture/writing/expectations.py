@@ -6,6 +6,7 @@ decides a verdict.
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 from clrepro.analysis.definedness import SURELY_UNDEFINED, Uncertainty
@@ -13,12 +14,18 @@ from clrepro.capture.caveats import Caveats
 from clrepro.capture.writing.builder import READ, SECTIONS
 from clrepro.capture.writing.payloads import Payloads
 from clrepro.data.types import TYPES, ElementType
+from clrepro.plan.check import check_document
 from clrepro.plan.lowering import all_steps
+from clrepro.plan.one_thread import ONE_THREAD, in_one_thread
 from clrepro.spec.expectations import AS_CAPTURED, with_holder, without_check
+from clrepro.spec.files import Folder
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document
 from clrepro.tolerance.assessment import Assessment, Steadiness
 from clrepro.tolerance.filler import with_filler
 from clrepro.tolerance.spelling import spell_tolerance
+
+_MOST_VARIANT_STEPS = 20_000  # since a variant cannot go into a file of steps
 
 
 class AssessedRead(NamedTuple):
@@ -37,8 +44,8 @@ def _rewritten(
     for step in steps:
         if READ in step:
             result += rewrite(step, f"read.{next(numbers)}")
-        elif "repeat" in step:
-            result.append(step | {"steps": _rewritten(step["steps"], rewrite, numbers)})
+        elif "steps" in step or "threads" in step:
+            result.append(with_inner_lists(step, lambda inner: _rewritten(inner, rewrite, numbers)))
         else:
             result.append(step)
     return result
@@ -65,7 +72,8 @@ def probe_document(document: Document) -> Document:
 
 def failing_step(steps: list[Document]) -> int:
     """Returns the position of the step in which the application failed, or else the number of steps."""
-    failing = (at for at, step in enumerate(steps) if step.get("id") in ("hangs", "crashes", "fails"))
+    ids = ((at, inner.get("id")) for at, step in enumerate(steps) for inner in all_steps([step]))
+    failing = (at for at, name in ids if name in ("hangs", "crashes", "fails"))
     return next(failing, len(steps))
 
 
@@ -74,7 +82,7 @@ def first_steps(document: Document, end: int) -> Document:
     steps = document["steps"]
     unmade = {step["create"] for step in all_steps(steps[end:]) if "create" in step}
     unmade -= {step["create"] for step in all_steps(steps[:end]) if "create" in step}
-    probe = {key: value for key, value in document.items() if key not in ("observed", "caveats")}
+    probe = {key: value for key, value in document.items() if key not in ("observed", "caveats", "attempts")}
     for section in SECTIONS:
         declared = {
             name: value for name, value in (probe.pop(section, 0) or {}).items() if name not in unmade
@@ -103,6 +111,17 @@ def with_checks(
     }
     finished = document | {"steps": steps} | added
     return {key: value for key, value in finished.items() if value or key not in added}
+
+
+def with_one_thread_variant(document: Document, folder: Path) -> Document:
+    """Returns the finished spec with a variant that has no threads or callbacks, unless it is too long."""
+    if sum(1 for _ in all_steps(document["steps"])) > _MOST_VARIANT_STEPS:
+        return document
+    plain = in_one_thread(check_document(document, Folder(folder)))
+    if plain is None:
+        return document
+    variant = ({"attempts": 1} if "attempts" in document else {}) | {"steps": plain.draft.raw["steps"]}
+    return document | {"variants": document.get("variants", {}) | {ONE_THREAD: variant}}
 
 
 class _Checks:

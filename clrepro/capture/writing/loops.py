@@ -1,4 +1,4 @@
-"""Folds runs of equal steps into `repeat`, and names the events that are never released."""
+"""Folds runs of equal steps into `repeat`, and names the callbacks and the events that are never released."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from typing import Any
 
 from clrepro.capture.writing.names import LEAKED, Names
 from clrepro.opencl.functions import function
+from clrepro.plan.lowering import all_steps
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document
 
 _CANDIDATES = 12  # later occurrences of a step that are tried as the start of the next round
@@ -87,15 +89,31 @@ class _LoopFinder:
 
 def fold(steps: list[Document], names: Names, has_leaks: bool) -> list[Document]:
     """Returns the steps with each run of equal rounds made into a `repeat`."""
-    finder, none = _LoopFinder(), frozenset[str]()
     if has_leaks:
-        numbers = [finder.number(step, repr(step), *events) for step, *events in _with_shared_names(steps)]
-    else:
-        numbers = [finder.number(step, repr(step), none, none) for step in steps]
+        _share_names(list(all_steps(steps)))
+    folded = _folded(steps, has_leaks)
+    return _with_own_names(folded, names, {}) if has_leaks else folded
+
+
+def _folded(steps: list[Document], has_leaks: bool) -> list[Document]:
+    finder, none, numbers = _LoopFinder(), (frozenset[str](), frozenset[str]()), []
+    for step in steps:
+        if "threads" in step or "callback" in step:
+            step = with_inner_lists(step, lambda inner: _folded(inner, has_leaks))
+        numbers.append(finder.number(step, repr(step), *(_leaked_events(step) if has_leaks else none)))
     for longest in _LONGEST_ROUNDS if len(finder.steps) < len(numbers) else ():
         numbers = finder.folded(numbers, longest)
-    folded = [finder.steps[number] for number in numbers]
-    return _with_own_names(folded, names, {}) if has_leaks else folded
+    return [finder.steps[number] for number in numbers]
+
+
+def _leaked_events(step: Document) -> tuple[frozenset[str], frozenset[str]]:
+    """Returns the leaked events that a step, with those inside it, uses before making them, and makes."""
+    used, made = set[str](), set[str]()
+    for inner in all_steps([step]):
+        places = [(holder[key], makes) for holder, key, makes in _event_places(inner)]
+        used.update(name for name, makes in places if not (makes or name in made))
+        made.update(name for name, makes in places if makes)
+    return frozenset(used), frozenset(made)
 
 
 def _event_places(step: Document) -> Iterator[tuple[Any, Any, bool]]:
@@ -105,44 +123,43 @@ def _event_places(step: Document) -> Iterator[tuple[Any, Any, bool]]:
         for at, name in enumerate(holder.get(key) or ()):
             if name and name.startswith(LEAKED):
                 yield holder[key], at, False
-    for key in ("of", "signal", "release", "event"):
+    for key in ("of", "signal", "release", "called", "event"):
         if isinstance(holder.get(key), str) and holder[key].startswith(LEAKED):
             yield holder, key, key == "event" and ("call" not in step or function(step["call"]).enqueues)
+    for key in ("user_event", "callback", "result"):
+        if step.get(key, "").startswith(LEAKED):
+            yield step, key, True
 
 
-def _with_shared_names(steps: list[Document]) -> Iterator[tuple[Document, frozenset[str], frozenset[str]]]:
-    """Yields each step with the events that it uses and makes, whose names pass on after their last use."""
+def _share_names(steps: list[Document]) -> None:
+    """Renames the leaked events, so that each passes its name on after its last use."""
     last_use = {holder[key]: at for at, step in enumerate(steps) for holder, key, _ in _event_places(step)}
     shared: dict[str, str] = {}
     free: dict[str, list[str]] = {}
     for at, step in enumerate(steps):
-        used, made, finished = set[str](), set[str](), dict[str, str]()
-        for holder, key, makes in _event_places(step):
+        finished: dict[str, str] = {}
+        for holder, key, _ in _event_places(step):
             own, noun = holder[key], holder[key].split()[0]
             if own not in shared:
                 shared[own] = free[noun].pop() if free.get(noun) else f"{noun} {len(shared)}"
             holder[key] = shared[own]
-            (made if makes else used).add(shared[own])
             if last_use[own] == at:
                 finished[shared[own]] = noun
         for name, noun in finished.items():
             free.setdefault(noun, []).append(name)
-        yield step, frozenset(used), frozenset(made)
 
 
 def _with_own_names(steps: list[Document], names: Names, current: dict[str, str]) -> list[Document]:
     """Returns the steps with a name of its own for each leaked event, as a spec demands."""
     result = []
     for step in steps:
-        if "repeat" in step:
-            step = {**step, "steps": _with_own_names(step["steps"], names, current)}
-        elif any(_event_places(step)):
+        if any(_event_places(step)):
             step = _copy(step)
             for holder, key, makes in _event_places(step):
                 if makes:
                     current[holder[key]] = names.new(holder[key].split()[0].removeprefix(LEAKED))
                 holder[key] = current[holder[key]]
-        result.append(step)
+        result.append(with_inner_lists(step, lambda inner: _with_own_names(inner, names, current)))
     return result
 
 

@@ -1,12 +1,21 @@
 """Writes calls as steps: a declaration or a verb where one fits, and else a `call` step."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 
 from clrepro import limits
+from clrepro.analysis.callbacks import awaited_status
 from clrepro.analysis.lifetime import reference_changes
-from clrepro.analysis.stream import CLObject, Mapping, Memory
+from clrepro.analysis.stream import CLObject, Kernel, Mapping, Memory
+from clrepro.capture.analysis.conflicts import objects_of
 from clrepro.capture.analysis.objects import (
+    Called,
     CapturedCall,
+    CapturedCallback,
+    Entry,
+    Pause,
+    Threads,
     finish_of,
     marker_for,
     origin_of,
@@ -18,22 +27,69 @@ from clrepro.capture.writing.builder import SECTIONS, SpecBuilder, UnnamedObject
 from clrepro.capture.writing.calls import as_calls
 from clrepro.capture.writing.declarations import creation
 from clrepro.capture.writing.verbs import as_verb, host_access_steps
-from clrepro.opencl.constants import spelled_error
+from clrepro.opencl.constants import VALUES, spelled_error
 from clrepro.opencl.functions import Action, Role
+from clrepro.plan.lowering import all_steps
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document
 
 _MOST_STEPS = 4 * limits.STEPS  # before folding
+_EARLY_STATUSES = {VALUES["CL_RUNNING"]: "running", VALUES["CL_SUBMITTED"]: "submitted"}
+_PROMPT_SECONDS = 5  # for a callback that has nothing left to wait for
+_PAUSE = {"repeat": 100_000, "steps": [{"query": "CL_DEVICE_TYPE"}]}
 
 
-def write_steps(builder: SpecBuilder, calls: list[CapturedCall]) -> None:
-    """Writes the calls into the builder's steps and declarations."""
+def write_steps(builder: SpecBuilder, calls: list[CapturedCall], entries: Sequence[Entry]) -> None:
+    """Writes the entries, which hold the calls, into the builder's steps and declarations."""
     _choose_mappings(builder, calls)
-    for call in calls:
-        if len(builder.steps) > _MOST_STEPS:
+    for entry in entries:
+        for call in _calls_inside(entry):
+            builder.explicit_kernels.update(used for used in objects_of(call) if isinstance(used, Kernel))
+    steps = _written(builder, entries, None)
+    made = Counter(step["create"] for step in all_steps(steps) if "create" in step)
+    builder.steps = _without_first_creations(builder, _with_merged_creations(steps, made), made)
+
+
+def _calls_inside(entry: Entry) -> list[CapturedCall]:
+    """Returns the calls that the entry leaves to other threads, or to a callback."""
+    if isinstance(entry, Threads):
+        return [inner for call in entry.calls for inner in (call, *_calls_inside(call))]
+    return entry.callback.body if isinstance(entry, CapturedCall) and entry.callback else []
+
+
+def _written(builder: SpecBuilder, entries: Sequence[Entry], scope: object) -> list[Document]:
+    """Returns the steps of one thread or callback, whose new objects have names of their own."""
+    outer = builder.steps, builder.names.scope
+    builder.steps, builder.names.scope = steps, _ = list[Document](), scope
+    for entry in entries:
+        if len(steps) > _MOST_STEPS:
             builder.caveats.add("cut")
             break
-        _write(builder, call)
-    builder.steps = _without_implied_creations(builder)
+        if isinstance(entry, CapturedCall):
+            _write(builder, entry)
+        elif isinstance(entry, Threads):
+            steps.append({"threads": [_written(builder, body, object()) for body in entry.bodies]})
+        elif isinstance(entry, Pause):
+            steps.append(dict(_PAUSE))
+        elif entry.callback.name:
+            steps.append(_called(entry))
+    builder.steps, builder.names.scope = outer
+    return steps
+
+
+def _callback(builder: SpecBuilder, callback: CapturedCallback) -> Document:
+    subject, status = builder.name(callback.subject), awaited_status(callback.registration)
+    callback.name = builder.leaked_name("noted" if callback.subject.ctype == "cl_event" else "gone")
+    step: Document = {"callback": callback.name, "of": subject}
+    step |= {"status": _EARLY_STATUSES[status]} if status else {}
+    steps = _written(builder, callback.body, callback)
+    return step | ({"steps": steps} if steps else {})
+
+
+def _called(called: Called) -> Document:
+    step: Document = {"called": called.callback.name, "times": 1}
+    step |= {} if called.status is None else {"status": called.status}
+    return step | ({"timeout": _PROMPT_SECONDS} if called.is_prompt else {})
 
 
 def _choose_mappings(builder: SpecBuilder, calls: list[CapturedCall]) -> None:
@@ -77,7 +133,11 @@ def _write(builder: SpecBuilder, call: CapturedCall) -> None:
 
 
 def _write_unchanged(builder: SpecBuilder, call: CapturedCall) -> None:
-    step = as_verb(builder, call) or creation(builder, call)
+    step = (
+        _callback(builder, call.callback)
+        if call.callback
+        else as_verb(builder, call) or creation(builder, call)
+    )
     if step is not None:
         builder.steps.append(step)
     else:
@@ -121,23 +181,32 @@ def _write_listing(builder: SpecBuilder, cl_object: CLObject) -> bool:
     return bool(cl_object.name)
 
 
-def _without_implied_creations(builder: SpecBuilder) -> list[Document]:
-    """Leaves out the `create` steps that a spec implies."""
-    steps, remaining = builder.steps, list[Document]()
-    made = Counter(step["create"] for step in steps if "create" in step)
+def _with_merged_creations(steps: list[Document], made: Counter[str]) -> list[Document]:
+    """Leaves out the `create` steps that the next step implies. `made` counts those of each name."""
+    remaining = list[Document]()
     for before, step, after in zip([{}, *steps], steps, [*steps[1:], {}], strict=False):
         if "build" in step and before == {"create": step["build"]} and made[step["build"]] == 1:
             remaining[-1] = {"create": step["build"]} | {
                 key: value for key, value in step.items() if key != "build"
             }
         elif not (
-            len(step) == 1 and made.get(step.get("create")) == 1 and _is_first_use(step["create"], after)
+            len(step) == 1 and made[step.get("create", "")] == 1 and _is_first_use(step["create"], after)
         ):
-            remaining.append(step)
+            is_nested = "threads" in step
+            remaining.append(
+                with_inner_lists(step, partial(_with_merged_creations, made=made)) if is_nested else step
+            )
+    return remaining
+
+
+def _without_first_creations(
+    builder: SpecBuilder, remaining: list[Document], made: Counter[str]
+) -> list[Document]:
+    """Leaves out the `create` steps at the start that the declarations imply."""
     first = int(bool(remaining) and remaining[0].get("result") == "context")
     if not first and remaining[:1] != [{"create": "context"}]:
         return remaining
-    built = {step["build"] for step in remaining if "build" in step}
+    built = {step["build"] for step in all_steps(remaining) if "build" in step}
     ranks = {name: rank for rank, section in enumerate(SECTIONS) for name in builder.declared[section]}
     last, rank = 1, 0
     for step in remaining[1:]:
