@@ -13,6 +13,7 @@ from clrepro.analysis.ordering import Command, Ordering
 from clrepro.analysis.stream import CLObject, Mapping, Memory
 from clrepro.capture.analysis.conflicts import USE, Claim, Claims, Footprints, objects_of
 from clrepro.capture.analysis.objects import Called, CapturedCall, CapturedCallback, flush_of
+from clrepro.capture.analysis.usm import STORE, VERIFY
 from clrepro.capture.caveats import Caveats
 from clrepro.opencl.functions import Action, Role
 from clrepro.plan.ops import FAILED
@@ -193,6 +194,7 @@ def _can_hold(callback: CapturedCallback, body: list[CapturedCall], places: dict
         and len(callback.statuses) == 1
         and not any(
             call.callback
+            or call.function in (STORE, VERIFY)
             or isinstance(call.unmapped or call.result, Mapping)
             or (is_forbidden_in_callback(call) and call.returned)  # one that never did is the point
             for call in body
@@ -260,9 +262,9 @@ class _Placement:
         if call.action in _TIDYING and not (frees_memory or call.action is Action.QUERY):
             return needed
         needed, self._ready = [*self._ready, *needed], []
-        same_queue = call.queue if call.function.enqueues and not call.unmapped else NotImplemented
         for queue in [] if call.action in _PREPARING else list(self._informants):
-            needed += self._informants.pop(queue) if queue is not same_queue else ()
+            if not (queue and queue is call.queue) or call.unmapped:  # or else the queue keeps the order
+                needed += self._informants.pop(queue)
         return needed
 
     def _add(self, call: CapturedCall) -> None:

@@ -113,7 +113,7 @@ class History:
             elif record.name is DEVICE:
                 self._describe_device(record)
             elif record.name is HOST_WROTE or record.name is DEVICE_WROTE:
-                self.calls += usm.host_access(record, self._decoder, self.caveats)
+                self.calls += usm.host_access(record._replace(thread=thread), self._decoder, self.caveats)
             elif record.name in _SETS_ADDRESS and record.returned and not record.code:
                 arguments.take(record.words)
             else:

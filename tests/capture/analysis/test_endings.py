@@ -88,12 +88,12 @@ def test_a_user_event_does_not_deadlock_the_capture(capture, scenes):
 
 
 @pytest.mark.parametrize("wait", ["read", "finish"])
-def test_a_wait_for_another_thread_is_put_after_its_signal(capture, scenes, wait):
+def test_a_wait_for_another_thread_runs_together_with_its_signal(capture, scenes, wait):
     captured = capture(scenes, "threads", wait)
     assert captured.expected[-1] == [2 * i + 1001 for i in RAMP]
     assert captured.survival.startswith(PASSED)
-    assert "several threads" in captured.caveats
-    assert "variants" not in captured.document
+    assert sum("threads" in step for step in captured.steps) == 1
+    assert list(captured.document["variants"]) == ["one-thread"]
 
 
 def test_threads_that_reuse_each_others_handles_keep_their_own_data(capture, scenes):

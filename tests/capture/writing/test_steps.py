@@ -88,7 +88,7 @@ def test_a_read_that_does_not_block_is_kept_however_its_end_is_learnt(capture, s
     sums = [[way * i + way * (way + 1) // 2 for i in RAMP] for way in range(1, 7)]
     assert captured.expected == [*sums[:2], RAMP, *sums[2:]]
     assert captured.survival.startswith(PASSED)
-    assert "Callbacks are not replayed (clSetEventCallback)" in captured.caveats
+    assert {"called": "noted", "times": 1, "status": "complete"} in captured.steps
     assert captured.device.driver.startswith(used.version)
 
 
