@@ -1,9 +1,9 @@
 """Converts the dataclasses of this package to and from JSON, as their annotations describe."""
 
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, FrozenInstanceError, dataclass, field, fields
 from enum import Enum
 from types import UnionType
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform, get_args, get_origin
 
 Json = dict[str, Any]
 NOT_IN_JSON = {"in_json": False}  # the metadata of a field that is no key
@@ -13,8 +13,8 @@ _Class = TypeVar("_Class")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def json_dataclass(cls: type[_Class]) -> type[_Class]:
-    """Makes a frozen dataclass that inherits its comparison and its repr, which halves its time to import."""
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    """Makes a dataclass that is quick to define: it inherits its comparison, its repr and its freezing."""
+    return dataclass(eq=False, repr=False)(cls)
 
 
 @json_dataclass
@@ -51,6 +51,13 @@ class JsonObject:
 
     def _compared(self) -> dict[str, object]:
         return {key.name: getattr(self, key.name) for key in fields(self) if key.compare}
+
+    if not TYPE_CHECKING:  # or mypy would let any name be assigned
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if name in self.__dict__:
+                raise FrozenInstanceError(f"cannot assign to field '{name}'")
+            self.__dict__[name] = value
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other._compared() == self._compared()
