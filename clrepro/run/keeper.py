@@ -22,18 +22,21 @@ class Keeper:
     """Fills a folder with one folder for each result, and that with one for each attempt."""
 
     def __init__(self, target: Path) -> None:
-        self._target, self._results = target.absolute(), 0
-        self._working_folder = Path()
+        self._target, self._results = target.resolve(), 0
+        self._working_folder = self._dumps = Path()
         self._inputs: set[Path] = set()
         self._attempts: Counter[str] = Counter()
 
-    def watch(self, working_folder: Path) -> None:
-        """Takes whatever appears in this folder from now on for the driver's."""
+    def watch(self, working_folder: Path, scratch: Path) -> None:
+        """Takes whatever appears in the working folder from now on for the driver's."""
         self._working_folder, self._inputs = working_folder, set(working_folder.iterdir())
+        self._dumps = scratch / "dumps"
+        for name in _DUMP_FOLDERS.values():
+            (self._dumps / name).mkdir(parents=True)
 
     def dump_env(self) -> dict[str, str]:
-        """Returns the variables that lead the compilers' dumps into the working folder."""
-        return {name: f"{self._working_folder / folder}{os.sep}" for name, folder in _DUMP_FOLDERS.items()}
+        """Returns the variables that lead the compilers' dumps to where they are collected."""
+        return {name: f"{self._dumps / folder}{os.sep}" for name, folder in _DUMP_FOLDERS.items()}
 
     @contextmanager
     def attempt(
@@ -60,11 +63,18 @@ class Keeper:
                 shutil.copyfile(recordings[key], values[key])
             for unread in (path for path in values.values() if not path.stat().st_size):
                 unread.unlink()
-            (folder / "files").mkdir()
-            for dumped in set(self._working_folder.iterdir()) - self._inputs:
-                if not dumped.resolve().is_relative_to(self._target) and dumped not in self._target.parents:
-                    shutil.move(dumped, folder / "files" / dumped.name)
+            self._collect(folder / "files")
             _remove_empty_folders(folder)
+
+    def _collect(self, files: Path) -> None:
+        """Moves what the driver wrote. The dump folders stay, since a waiting worker has opened them."""
+        for name in _DUMP_FOLDERS.values():
+            (files / name).mkdir(parents=True)
+            for dumped in list((self._dumps / name).iterdir()):
+                shutil.move(dumped, files / name / dumped.name)
+        for dumped in set(self._working_folder.iterdir()) - self._inputs:
+            if not files.is_relative_to(dumped):
+                shutil.move(dumped, files / dumped.name)
 
     def add_result(self, result: Result) -> None:
         """Writes the result beside its attempts. Later attempts belong to the next result."""

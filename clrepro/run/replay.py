@@ -57,7 +57,7 @@ def replay(spec: Spec, options: Options) -> Iterator[Result]:
 
             sanitizer = without_private_text(sanitize(spec, folder, options))
         if options.keeper:
-            options.keeper.watch(folder)
+            options.keeper.watch(folder, scratch)
         for source in sources:
             with closing(device_selection.Workers(source, options.on_wait)) as workers:
                 for device, outcomes in _outcomes(*_fitted(spec, options, source), workers, folder, scratch):

@@ -94,13 +94,13 @@ class Runs:
             return (run for run in order if run in needed)
         return iter(order if self.options.with_variants else order[: order.index(None) + 1])
 
-    def env_of(self, run: Run) -> dict[str, str]:
+    def env_of(self, run: Run, with_dumps: bool = True) -> dict[str, str]:
         """Returns the variables that a run's workers get. The spec's own and the user's win."""
         document = self.spec.runs[run]
         is_cold = self.options.cold or needs_cold_caches(document, self.spec.plans[run], self.options.warm)
         caches = CACHES_OFF if is_cold else {}
         defaults = {name: os.environ.get(name, value) for name, value in caches.items()}
-        dumps = self.options.keeper.dump_env() if self.options.keeper else {}
+        dumps = self.options.keeper.dump_env() if self.options.keeper and with_dumps else {}
         return defaults | dumps | dict(document.get("env", {}))
 
     def _device_for(self, run: Run, main: Device) -> Device:
@@ -279,7 +279,7 @@ class Runs:
         spec = trivial_spec()
         record = Record(Ending.UNJUDGED, reason="the device is no longer listed")
         try:
-            with self.workers.fresh(self.env_of(run)) as (worker, installed):
+            with self.workers.fresh(self.env_of(run, with_dumps=False)) as (worker, installed):
                 if same := device_selection.same_device(device, installed):
                     plan = self._executable(spec.plans[None], same)
                     record = worker.run(Job(plan, same.position, str(self.scratch)))
