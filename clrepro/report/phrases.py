@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from clrepro.data.compare import Difference
 from clrepro.data.types import TYPES
 from clrepro.results.failure import EXIT_STEP, Failure
+from clrepro.results.measurement import Measurement, Quantity
 from clrepro.results.result import Outcome, Result
 from clrepro.results.sanitizer import SanitizerCheck, SanitizerFinding, SanitizerReport, SanitizerStatus
 from clrepro.results.verdict import Symptom
+
+_LARGEST = 1e15  # no measurement is this large, but a stranger's result may say so
+_UNITS = {
+    Quantity.TIME: ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    Quantity.MEMORY: ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")),
+}
 
 
 def shortened(text: str, most: int) -> str:
@@ -21,6 +28,20 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Sequence[str], last_word: str = "and") -> str:
     """Joins items as a sentence does: `a, b and c`."""
     return f"{', '.join(items[:-1])} {last_word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def amount(quantity: Quantity, value: float) -> str:
+    """Returns seconds or bytes with three digits, in the unit that suits them."""
+    value = bounded(value)
+    size, unit = next(
+        (unit for unit in _UNITS[quantity] if abs(value) >= 0.9995 * unit[0]), _UNITS[quantity][-1]
+    )
+    return f"{float(f'{value / size:.3g}'):g} {unit}" if abs(value) >= 0.05 * size else "0"
+
+
+def bounded(value: float) -> float:
+    """Returns a number from a result within the range that arithmetic and formatting can take."""
+    return max(-_LARGEST, min(value, _LARGEST))
 
 
 def device_name(outcome: Outcome) -> str:
@@ -58,8 +79,8 @@ def what_happened(failure: Failure) -> str:
         case Symptom.ERROR:
             return f"{subject} returns {error} instead of {' or '.join(failure.accepted) or 'CL_SUCCESS'}"
         case Symptom.LEAK | Symptom.SLOWDOWN:
-            figures = failure.measurement and shortened(failure.measurement.summary.rstrip("."), 400)
-            return figures or f"a {failure.symptom}"
+            kind = f"a {failure.symptom}"
+            return f"{_figures(failure.measurement)} ({kind})" if failure.measurement else kind
     if mismatch := failure.mismatch:
         values = counted(mismatch["total"], f"{mismatch['type']} value")
         return f"{mismatch['differing']:,} of {values} {'is' if mismatch['differing'] == 1 else 'are'} wrong"
@@ -69,6 +90,17 @@ def what_happened(failure: Failure) -> str:
     return (
         "the kernels print the wrong text" if failure.symptom == Symptom.WRONG_OUTPUT else "a result is wrong"
     )
+
+
+def _figures(measured: Measurement) -> str:
+    value = amount(measured.quantity, measured.value)
+    if measured.quantity == Quantity.MEMORY:
+        return f"the process's memory grows by {value} a round, over {counted(measured.rounds, 'round')}"
+    text = f"{'a typical round' if measured.rounds > 1 else 'it'} takes {value}"
+    text += " of processor time" * (measured.clock == "processor")
+    if measured.ratio is not None and measured.reference:
+        text += f", {bounded(measured.ratio):,.2f} times as long as {shortened(measured.reference, 100)}"
+    return text
 
 
 def failure_line(failure: Failure) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clrepro.report.blocks import Plot, Series, Table
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 220, 62, 434, 10, 194
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 220, 56, 396, 10, 194
 _BARS, _MOST_BARS = "▁▂▃▄▅▆▇█", 20
 _FAILING_COLOURS, _OTHER_COLOURS = ("#c4221a", "#d9730d", "#a3329c"), ("#0a62c9", "#1a7f37", "#59626d")
 _DASHES = ("none", "7 4", "2 4")  # so that lines which lie on each other still show

@@ -41,7 +41,9 @@ def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[Site, str]]) -> It
         else:
             text = narrator.sentence(row.step)
             text = f"At the end, {text[0].lower()}{text[1:]}" if row.step.where == ("end",) else text
-            listed.append(ListedStep(text, row.number, row.depth, sentences.get(row.step.where, "")))
+            if (mark := sentences.get(row.step.where, "")) and text.endswith(":"):
+                text = f"{text[:-1]}."
+            listed.append(ListedStep(text, row.number, row.depth, mark))
     yield Steps(listed)
     has_gaps = any(isinstance(row, int) for row in rows)
     simulation = Simulation(_flat_plan(plan, steps) if has_gaps else plan, None)

@@ -156,13 +156,7 @@ def _evidence(
     yield Bullets(observed.threads)
     if featured and featured.failure and featured.verdict.is_failure:
         yield from failure_details(featured.failure)
-    if plan.is_measured:
-        numbers = {
-            step.name: step.number
-            for step, _ in ops.walk(plan.steps)
-            if step.timing or step.leak_limit is not None
-        }
-        yield from plots(by_version(ticket.results), numbers)
+    yield from plots(by_version(ticket.results), plan) if plan.is_measured else ()
 
 
 def _command(ticket: Ticket, featured: Result | None) -> str:
