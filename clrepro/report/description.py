@@ -53,7 +53,7 @@ def _pasted(lines: list[str]) -> list[bool]:
 def _reflowed(paragraph: str) -> str:
     lines = paragraph.strip().split("\n")
     breaks = [
-        "\n" if len(line) < _WRAPPED_FROM or _LIST_ITEM.match(following) else " "
+        "\n" if _LIST_ITEM.match(following) or (len(line) < _WRAPPED_FROM and following[:1] != " ") else " "
         for line, following in zip(lines, [*lines[1:], ""], strict=True)
     ]
     return "".join(line.strip() + after for line, after in zip(lines, breaks, strict=True)).strip()

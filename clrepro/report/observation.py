@@ -129,7 +129,7 @@ def _add_pending_calls(found: Observation, plan: ops.Plan, failure: Failure) -> 
         place = _place(site) if site else f"in step {code(pending.step)}"
         threads.setdefault(f"{doing}, {place}{_rounds(pending.rounds)}", []).append(pending.thread)
         if site and pending.call and failure.symptom == Symptom.HANG:
-            found.marks.append((site, "This call does not return either."))
+            found.marks.append((site, "Another thread is here at that time."))
     if len(failure.pending) > 1:
         lines = (shortened(f"{', '.join(names)}: {place}", 400) for place, names in threads.items())
         found.threads = [f"{line[0].upper()}{line[1:]}." for line in lines]

@@ -92,7 +92,7 @@ def test_a_hang_names_the_call_of_every_thread():
         "- Thread 2: in clWaitForEvents, in step 3.2.1.",
         "3.1. On thread 1:",
         "3.1.1. Call clFinish. IT FAILS HERE.",
-        "3.2.1. Wait for `gate`. THIS CALL DOES NOT RETURN EITHER.",
+        "3.2.1. Wait for `gate`. ANOTHER THREAD IS HERE AT THAT TIME.",
         "4. Expect one call of callback `noted`.",
     ):
         assert line in lines
