@@ -28,6 +28,7 @@ class Application:
     env: dict[str, str] = field(default_factory=dict)
     prepare: Callable[["Workspace"], None] | None = None
     wrong_on: tuple[str, ...] = ()  # drivers on which its results really are wrong
+    only_on: tuple[str, ...] = ()  # the drivers that it runs on, if not all
 
 
 class Workspace:
@@ -134,6 +135,10 @@ APPLICATIONS = {
         Application("clpeak", ["clpeak", "--compute-sp"], "compute_sp_v1"),
         Application("hashcat", _HASHCAT.split(), "m00000_s04"),
         Application("darktable", _DARKTABLE.split(), "exposure", prepare=_prepare_darktable),
+        Application(
+            "dpctl", _script("dpctl_saxpy.py"), "saxpy", {"LD_LIBRARY_PATH": str(TOOLS / "applications/lib")},
+            only_on=("intel",),
+        ),
         Application("reikna", _script("reikna_fft.py"), "*fft*", wrong_on=("pocl-7.1",)),
         Application("silx", _script("silx_backprojection.py"), "backproj*", wrong_on=("intel",)),
     )
