@@ -28,7 +28,6 @@ class Application:
     env: dict[str, str] = field(default_factory=dict)
     prepare: Callable[["Workspace"], None] | None = None
     wrong_on: tuple[str, ...] = ()  # drivers on which its results really are wrong
-    only_on: tuple[str, ...] = ()  # the drivers that it runs on, if not all
 
 
 class Workspace:
@@ -102,6 +101,7 @@ def _script(name: str) -> list[str]:
     return [PYTHON, str(HERE / name)]
 
 
+_SYCL_RUNTIME = str(TOOLS / "applications/lib")
 _FFMPEG = (
     "ffmpeg -nostdin -v error -init_hw_device opencl=o:0.0 -filter_hw_device o"
     " -f lavfi -i testsrc=size=128x96:rate=1:duration=3"
@@ -135,10 +135,7 @@ APPLICATIONS = {
         Application("clpeak", ["clpeak", "--compute-sp"], "compute_sp_v1"),
         Application("hashcat", _HASHCAT.split(), "m00000_s04"),
         Application("darktable", _DARKTABLE.split(), "exposure", prepare=_prepare_darktable),
-        Application(
-            "dpctl", _script("dpctl_saxpy.py"), "saxpy", {"LD_LIBRARY_PATH": str(TOOLS / "applications/lib")},
-            only_on=("intel",),
-        ),
+        Application("dpctl", _script("dpctl_saxpy.py"), "saxpy", {"LD_LIBRARY_PATH": _SYCL_RUNTIME}),
         Application("reikna", _script("reikna_fft.py"), "*fft*", wrong_on=("pocl-7.1",)),
         Application("silx", _script("silx_backprojection.py"), "backproj*", wrong_on=("intel",)),
     )

@@ -12,7 +12,9 @@ PROPERTIES = """
 steps:
   - {call: clCreateCommandBufferKHR, result: batch}
   - {call: clCommandBarrierWithWaitListKHR, args: {command_buffer: batch, properties: []}}
-  - {call: clCommandBarrierWithWaitListKHR, args: {command_buffer: batch, properties: [1, 1]}, returns: CL_INVALID_VALUE}
+  - call: clCommandBarrierWithWaitListKHR
+    args: {command_buffer: batch, properties: [1, 1]}
+    returns: CL_INVALID_VALUE
 """
 
 
@@ -20,7 +22,10 @@ steps:
     ("spec", "reasons"),
     [
         ("command-buffers", {"pocl-3.1": None, "pocl-7.1": None, "rusticl": "KHR of cl_khr_command_buffer"}),
-        ("usm-advice", {"intel": None, "pocl-7.1": "lacks clEnqueueMemsetINTEL", "pocl-3.1": "clSharedMemAllocINTEL"}),
+        (
+            "usm-advice",
+            {"intel": None, "pocl-7.1": "lacks clEnqueueMemsetINTEL", "pocl-3.1": "clSharedMemAllocINTEL"},
+        ),
         (None, {"pocl-3.1": "clCommandBarrierWithWaitListKHR takes no properties"}),
     ],
 )

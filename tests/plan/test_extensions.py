@@ -22,8 +22,12 @@ BUMP = "{kernel: bump, args: [shared], global: 4, event: bumped}"
 VERIFY = "{verify: shared, expect: {fill: 1}}"
 FREE, BLOCKING_FREE = "{release: shared}", "{call: clMemBlockingFreeINTEL, args: {ptr: shared}}"
 IS_OVER = "{query: CL_EVENT_COMMAND_EXECUTION_STATUS, of: bumped, expect: CL_COMPLETE}"
-EXEC_INFO = "{call: clSetKernelExecInfo, args: {kernel: bump, param_name: CL_KERNEL_EXEC_INFO_%s_INTEL, param_value: %s}}"
-OPEN_ALL, LIST_OTHER = EXEC_INFO % ("INDIRECT_SHARED_ACCESS", "{uint: 1}"), EXEC_INFO % ("USM_PTRS", "[other]")
+EXEC_INFO = """call: clSetKernelExecInfo
+    args: {kernel: bump, param_name: CL_KERNEL_EXEC_INFO_%s_INTEL, param_value: %s}"""
+OPEN_ALL, LIST_OTHER = (
+    EXEC_INFO % ("INDIRECT_SHARED_ACCESS", "{uint: 1}"),
+    EXEC_INFO % ("USM_PTRS", "[other]"),
+)
 READ_B = "{read: b, expect: {fill: 7}}"
 
 
@@ -37,9 +41,13 @@ def create(arguments=""):
 
 FILL = on_batch("CommandFillBuffer", "buffer: a, pattern: {int: 7}, size: 16, sync_point: filled")
 COPY = on_batch("CommandCopyBuffer", "src_buffer: a, dst_buffer: b, size: 16")
-COPY_AFTER = on_batch("CommandCopyBuffer", "src_buffer: a, dst_buffer: b, size: 16, sync_point_wait_list: filled")
+COPY_AFTER = on_batch(
+    "CommandCopyBuffer", "src_buffer: a, dst_buffer: b, size: 16, sync_point_wait_list: filled"
+)
 LAUNCH = on_batch("CommandNDRangeKernel", "kernel: bump, global_work_size: 4")
-BARRIER, FINALIZE, RUN = map(on_batch, ("CommandBarrierWithWaitList", "FinalizeCommandBuffer", "EnqueueCommandBuffer"))
+BARRIER, FINALIZE, RUN = map(
+    on_batch, ("CommandBarrierWithWaitList", "FinalizeCommandBuffer", "EnqueueCommandBuffer")
+)
 LOOSE = create("queues: [loose]")
 SIMULTANEOUS = create("properties: {CL_COMMAND_BUFFER_FLAGS_KHR: CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR}")
 ON_SHARED, ON_A = (f"{{set_arg: bump, index: 0, value: {name}}}" for name in ("shared", "a"))
@@ -97,8 +105,13 @@ def test_the_verbs_use_the_functions_of_usm(checked):
         "{read: block}",
         "release: block",
     ).plans[None]
-    called = [op.function for step, op in walk(plan.steps) if isinstance(op, Call) and step.where[0] == "steps"]
-    assert [name for name in called if not name.endswith("INTEL")] == ["clCreateKernel", "clEnqueueNDRangeKernel"]
+    called = [
+        op.function for step, op in walk(plan.steps) if isinstance(op, Call) and step.where[0] == "steps"
+    ]
+    assert [name for name in called if not name.endswith("INTEL")] == [
+        "clCreateKernel",
+        "clEnqueueNDRangeKernel",
+    ]
     assert len(called) == 8
 
 

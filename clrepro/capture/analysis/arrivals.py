@@ -17,7 +17,7 @@ class Arrivals:
     """Follows a process's calls, which marks those that race, and takes the data from reads that lost it."""
 
     def __init__(self, calls: list[CapturedCall]) -> None:
-        queues = {call.values.get("command_queue") for call in calls} - {None}
+        queues = {call.queue for call in calls} - {None}
         is_serial = len(queues) < 2 and not any(queue and is_out_of_order(queue) for queue in queues)
         self._timeline = Timeline(is_serial)
         self._ordering = self._timeline.ordering

@@ -17,6 +17,7 @@ from clrepro.capture.analysis.objects import (
     CapturedCall,
     CapturedCallback,
     ListedObject,
+    finish_of,
     wait_for,
 )
 from clrepro.capture.analysis.pointers import holds_pointers
@@ -70,6 +71,7 @@ class History:
         self._decoder = Decoder(journal)
         self._arguments = Arguments(self._decoder, caveats, self.calls)
         self._command_buffers = command_buffers.CommandBuffers(caveats)
+        self._unsignalled: set[CLObject | None] = set()  # user events
         self._mappings: dict[int, list[Mapping]] = {}
         self._callbacks: dict[int, CapturedCallback] = {}  # by the layer's number for each
         self._running_callbacks: dict[int, list[int]] = {}  # by thread, the innermost last
@@ -169,6 +171,10 @@ class History:
                 self._interpret(record, call)
         self._make(record, call)
         self.calls.append(call)
+        if called.returns == "cl_event" and not call.code:
+            self._unsignalled.add(call.result)
+        elif called.action is Action.SIGNAL:
+            self._unsignalled.discard(call.get(Role.SUBJECT))
 
     def _create_kernels_by_name(self, record: JournalRecord, call: CapturedCall) -> bool:
         """Replaces the call by one for each kernel, since drivers list them in different orders."""
@@ -376,6 +382,10 @@ class History:
             self._bind(record, record.result, CLObject("foreign", is_foreign=True))
         if called.action not in _LEAVES_MEMORY_ALONE and called.action not in _SETTINGS:
             self.calls.append(CapturedCall(called, {}, omitted=True, is_opaque=True))
+            # The application may learn from this command, or its event, that earlier ones are over.
+            is_on_queue = subject and subject.ctype == "cl_command_queue" and not subject.is_foreign
+            if subject and is_on_queue and record.returned and not self._unsignalled:
+                self.calls.append(replace(finish_of(subject), thread=record.thread, returned=record.returned))
 
     def _forget_released(self) -> None:
         self._decoder.forget_released()

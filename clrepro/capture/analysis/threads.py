@@ -76,7 +76,7 @@ def waits_for_user_event(ordering: Ordering, call: CapturedCall) -> bool:
 
 def _split(call: CapturedCall) -> tuple[list[CapturedCall], list[CapturedCall]]:
     """Returns what of a blocking call stays in place, and what waits for it later."""
-    if call.action is Action.WAIT:
+    if call.action is Action.WAIT or call.function.waits_for_users:
         return [], [call]
     blocking = call.function.name_of(Role.BLOCKING)
     if blocking and call.event:
