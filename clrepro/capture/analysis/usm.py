@@ -98,7 +98,7 @@ def _first_uses(calls: list[CapturedCall]) -> dict[Memory, CapturedCall]:
     }
     uses = {}
     for call in calls if unused else ():
-        for access in accesses_of(call) if call.action is not Action.RELEASE else ():
+        for access in accesses_of(call) if not (call.code or call.action is Action.RELEASE) else ():
             if access.root in unused:
                 unused.remove(access.root)
                 uses[access.root] = call
