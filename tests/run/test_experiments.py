@@ -94,3 +94,17 @@ def test_a_header_outside_the_specs_folder_is_still_found(write_spec, replay_on,
     (tmp_path / "shared.h").write_text("kernel void nothing() {}")
     folder = write_spec("""programs: {main: {code: '#include "shared.h"', options: -I ..}}""")
     assert replay_on("oclgrind", folder)["verdict"] == "passed"
+
+
+@pytest.mark.slow
+def test_a_kept_native_experiment_keeps_its_verdict_and_only_its_own_dumps(write_spec, replay_on, tmp_path):
+    experiment = Experiment("-DVALUE=5 -w", {"POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES": "1"}, "stepped")
+    folder = write_spec(DEFINED)
+    result = replay_on(
+        "pocl-3.1", folder, experiment=experiment, native=True, keeper=Keeper(tmp_path / "kept")
+    )
+    assert (result["verdict"], result["executor"]) == ("reproduced", "native")
+    attempt = tmp_path / "kept/device-1/variant-stepped-1"
+    assert (attempt / "values/look.int.bin").read_bytes() == struct.pack("i", 6)
+    assert (attempt / "stdout.txt").read_text() == "put\n"
+    assert {path.name for path in (tmp_path / "kept").glob("**/*.so")} == {"put.so"}

@@ -9,8 +9,9 @@ from tests.drivers import BUNDLES, need_program
 
 
 @pytest.mark.slow
-def test_a_crash_names_its_functions_and_the_drivers_build(replay_on):
-    result = replay_on("pocl-3.1", BUNDLES / "long-kernel-name", with_trivial_kernel=False)
+@pytest.mark.parametrize("native", [False, True])
+def test_a_crash_names_its_functions_and_the_drivers_build(replay_on, native):
+    result = replay_on("pocl-3.1", BUNDLES / "long-kernel-name", with_trivial_kernel=False, native=native)
     crashed = result["failure"]["threads"][0]
     functions = crashed["functions"]
     assert (crashed["state"], len(functions)) == ("crashed", len(crashed["stack"]))

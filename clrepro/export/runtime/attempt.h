@@ -58,6 +58,22 @@ static void repro_json_inner_record(repro_text *json, const char *key, const rep
     repro_add(json, "}");
 }
 
+/* If replay has asked for it, tells it this process's id and waits until its tracer is attached. */
+static void repro_await_tracer(const char *scratch)
+{
+#ifdef __linux__
+    const char *request = repro_format("%s/tracer", scratch), *own_id = repro_format("%ld\n", (long)getpid());
+    if (access(request, F_OK))
+        return;
+    prctl(PR_SET_PTRACER, strtoul(repro_read_file(request, 32).bytes, NULL, 10));
+    repro_write_file(repro_format("%s/traced", scratch), "wb", own_id, strlen(own_id));
+    while (!access(request, F_OK))
+        repro_nap();
+#else
+    (void)scratch;
+#endif
+}
+
 int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repro_job *job)
 {
     static repro_device target;
@@ -69,8 +85,10 @@ int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repr
     }
     repro_hooks.bind_driver = job->library ? repro_bind_driver : NULL;
     repro_hooks.prepare_device = job->processor ? repro_name_unknown_processor : NULL;
-    if (argc == 3 && repro_same(argv[1], REPRO_WORKER_FLAG))
+    if (argc == 3 && repro_same(argv[1], REPRO_WORKER_FLAG)) {
+        repro_await_tracer(argv[2]);
         return repro_worker_main(argv[2]);
+    }
     if (argc != 2)
         return REPRO_BAD_USAGE;
 #ifdef __linux__

@@ -12,6 +12,7 @@ ANONYMOUS = "[anonymous]"  # stands for the module of code that was compiled int
 # A thread that waits for a lock is part of a deadlock, where one that waits for a condition has no work.
 _LOCKING = re.compile(r"mutex_(timed|clock)?lock|rwlock_|lll_lock_wait|CriticalSection|AcquireSRWLock")
 _WAITING_FRAMES = 4  # the innermost, in which the system's own functions wait
+_COMPILED_STEPS = "repro"  # the executable of a native replay
 _FOREIGN_CALL_MODULES = ("_cffi_backend", "libffi")
 
 
@@ -67,4 +68,5 @@ def _state(thread: StoppedThread) -> ThreadState:
     if thread.is_busy:
         return ThreadState.RUNNING
     is_locking = any(_LOCKING.search(frame.function) for frame in thread.frames[:_WAITING_FRAMES])
-    return ThreadState.WAITING if is_locking or not thread.number else ThreadState.IDLE
+    is_calling = not thread.number or any(frame.module == _COMPILED_STEPS for frame in thread.frames)
+    return ThreadState.WAITING if is_locking or is_calling else ThreadState.IDLE
