@@ -7,7 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
@@ -15,11 +17,16 @@ from typing import Literal
 from clrepro.errors import InputError
 from clrepro.scratch import scratch_folder
 
-Target = Literal["linux", "windows"]
+Target = Literal["linux", "linux-arm64", "windows"]
 
 # glibc 2.17 is that of CentOS 7, so the program starts on any distribution that still gets GPU drivers.
-_TRIPLES = {"linux": "x86_64-linux-gnu.2.17", "windows": "x86_64-windows-gnu"}
+_TRIPLES = {
+    "linux": "x86_64-linux-gnu.2.17",
+    "linux-arm64": "aarch64-linux-gnu.2.17",
+    "windows": "x86_64-windows-gnu",
+}
 _GET_ZIGLANG = "pip install ziglang"
+_QUIET_SECONDS, _PROGRESS_SECONDS = 3.0, 10.0
 
 
 def compile_c(
@@ -41,7 +48,8 @@ def compile_c(
     with scratch_folder(output.parent) as scratch:
         built = (scratch / output.name).absolute()
         command += ["-O2", *(str(source.absolute()) for source in sources), "-o", str(built), *flags]
-        compiler = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        with _progress(output.name, target) if target else nullcontext():
+            compiler = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if compiler.returncode != 0:
             messages = (compiler.stderr + compiler.stdout).decode(errors="replace").strip()[-4000:]
             raise InputError(
@@ -75,6 +83,31 @@ def compile_cached(
             ) from error
         compile_c(sources, output, target=target, shared=shared, flags=flags)
     return output
+
+
+@contextmanager
+def _progress(name: str, target: Target) -> Iterator[None]:
+    """Says on stderr, every few seconds of the block, that a cross-build is still at work."""
+    is_done = threading.Event()
+
+    def report() -> None:
+        line = (
+            f"Building {name} for {target}. The first build for a system also compiles its C library, "
+            "which can take a few minutes."
+        )
+        seconds, pause = 0.0, _QUIET_SECONDS
+        while not is_done.wait(pause):
+            seconds += pause
+            print(line or f"Still building {name}, after {seconds:.0f} s.", file=sys.stderr, flush=True)
+            line, pause = "", _PROGRESS_SECONDS
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        reporter.join()
 
 
 def _compiler_command(target: Target | None) -> list[str]:

@@ -28,6 +28,7 @@ the machine. Save your work first. `clrepro show THIS-ARCHIVE.zip` looks inside 
 _EXECUTABLES = {
     "repro.exe": "On Windows, unpack this archive and double-click repro.exe.\n",
     "repro": "On Linux, unpack this archive and run: chmod +x repro && ./repro\n",
+    "repro-arm64": "On ARM Linux, unpack this archive and run: chmod +x repro-arm64 && ./repro-arm64\n",
 }
 _AFTER_EXECUTABLES = """\
 It needs nothing installed, tells you whether this machine has the driver bug, and ends by naming a

@@ -4,13 +4,16 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from clrepro.bundle.reader import Bundle, open_bundle
 from clrepro.errors import InputError, suggestion
 from clrepro.terminal import one_line, printable
+
+if TYPE_CHECKING:
+    from clrepro.native import Target
 
 
 def _new_folder(folder: Path) -> Path:
@@ -75,16 +78,18 @@ Setup = Annotated[
 ]
 Executables = Annotated[
     list[str] | None,
-    typer.Option("--exe", metavar="linux|windows", help="Build one self-contained executable. Repeatable."),
+    typer.Option(
+        "--exe", metavar="SYSTEM", help="Build an executable for windows, linux or linux-arm64. Repeatable."
+    ),
 ]
 Label = Annotated[
     str | None, typer.Option("--label", metavar="TEXT", help="The driver's name as people know it.")
 ]
 
 
-def targets(systems: Iterable[str] | None) -> list[Literal["linux", "windows"]]:
+def targets(systems: Iterable[str] | None) -> "list[Target]":
     """Returns the systems that --exe asks for."""
-    known: list[Literal["linux", "windows"]] = ["linux", "windows"]
+    known: list[Target] = ["linux", "linux-arm64", "windows"]
     asked = [system.lower() for system in systems or ()]
     for system in set(asked) - set(known):
         raise InputError(f"--exe cannot build for '{system}'{suggestion(system, known)}")

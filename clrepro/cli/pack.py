@@ -47,8 +47,10 @@ def command(
         extras = evidence.attachments(attached or ()) | evidence.clinfo_texts(clinfos or ())
         if targets := common.targets(systems):
             from clrepro.export.build import archive_members
+            from clrepro.export.narrow_selectors import selector_warnings
             from clrepro.export.program import translate
 
+            common.warn(selector_warnings(bundle.spec.document.get("device", {}), targets))
             exported = archive_members(translate(bundle.spec), targets)
             extras |= {name: Member.of(content) for name, content in exported.items()}
         check_packing(bundle, target, extras)

@@ -14,7 +14,12 @@ from clrepro.scratch import scratch_folder
 
 _EMBEDDED_BYTES = 2**30  # an executable's sections must lie within 2 GiB of each other
 _FLAGS = ("-std=c99", "-s", "-DREPRO_LOAD_OPENCL", "-DREPRO_EMBED_FILES")
-_LIBRARIES = {"linux": ("-ldl", "-lm", "-pthread"), "windows": ("-ladvapi32", "-lshell32")}
+_LINUX_LIBRARIES = ("-ldl", "-lm", "-pthread")
+_LIBRARIES = {
+    "linux": _LINUX_LIBRARIES,
+    "linux-arm64": _LINUX_LIBRARIES,
+    "windows": ("-ladvapi32", "-lshell32"),
+}
 
 
 def executable(program: Program, target: Target) -> bytes:

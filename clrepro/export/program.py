@@ -22,7 +22,7 @@ from clrepro.spec import yaml_text
 from clrepro.version import __version__
 
 SOURCE, HEADER = "repro.c", "repro.h"
-EXECUTABLES = {"linux": "repro", "windows": "repro.exe"}
+EXECUTABLES = {"linux": "repro", "linux-arm64": "repro-arm64", "windows": "repro.exe"}
 OWN_NAMES = (SOURCE, HEADER, *EXECUTABLES.values())
 MADE_MARK = "/* made by export */"  # follows each file in the table that is none of the spec's
 

@@ -21,3 +21,16 @@ MARGIN_OF_ROUNDS, MARGIN_OF_FEW_ROUNDS = 1.05, 1.2
 
 # A wait this long may have ended in a reset of the GPU, whose work can have begun before the wait did.
 SHARE_OF_TDR_DELAY = 0.75
+
+# A thread that waits for a lock is part of a deadlock, where one that waits for a condition has no work.
+LOCKING_FUNCTIONS = (
+    "mutex_lock",
+    "mutex_timedlock",
+    "mutex_clocklock",
+    "rwlock_",
+    "lll_lock_wait",
+    "CriticalSection",
+    "AcquireSRWLock",
+)
+WAITING_FRAMES = 4  # the innermost, in which the system's own functions wait
+KERNEL_FUNCTION_PREFIX = "_pocl_kernel_"

@@ -69,7 +69,9 @@ def assert_pass_crash_and_hang(result, module):
     assert (result["verdict"], result["stdout"].strip()) == ("passed", "7"), result
     wild, stuck = (result["variants"][name] for name in ("wild", "stuck"))
     assert (wild["verdict"], stuck["failure"]["symptom"]) == ("reproduced", "hang"), result
-    assert any(re.fullmatch(rf"{module}\+0x\w+", frame) for frame in stuck["failure"]["stack"]), stuck
+    (main,) = (thread for thread in stuck["failure"]["threads"] if thread["name"] == "main")
+    assert any(re.fullmatch(rf"{module}\+0x\w+", frame) for frame in main["stack"]), stuck
+    assert wild["failure"]["threads"][0]["state"] == "crashed" and wild["failure"]["stack"], wild
 
 
 def test_on_linux(built, tmp_path):

@@ -76,3 +76,10 @@ def test_a_machine_that_stops_leaves_the_attempt_in_the_result(program, tmp_path
     assert Result.from_json(written).frozen_attempt == UnfinishedAttempt(1)
     del written["unfinished"]  # as earlier releases wrote it
     assert Result.from_json(written).frozen_attempt == UnfinishedAttempt(1)
+
+    env = os.environ | {"OCL_ICD_VENDORS": need_driver("pocl-3.1").argument}
+    lines = subprocess.check_output(
+        command, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL, text=True
+    ).splitlines()
+    assert lines[-1] == f"And this one, from the run that never finished: {tmp_path}/repro-result.json"
+    assert lines.index("The problem did not happen on this computer.") < lines.index("Verdict: passed")

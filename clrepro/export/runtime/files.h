@@ -2,6 +2,8 @@
 
 static void repro_remove_scratch(void)
 {
+    if (repro_role == REPRO_WORKER) /* one that was forked has its supervisor's exit handlers */
+        return;
     if (repro_shared)
         repro_unmap_file(repro_shared, repro_shared_size());
     if (!repro_enter(repro_temporary_root())) /* Windows keeps a folder that a process is in */

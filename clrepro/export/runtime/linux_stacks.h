@@ -1,6 +1,7 @@
 /* ---- Stacks on Linux. Each thread unwinds itself in a signal handler, and the parent names the frames. ---- */
 #if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -167,15 +168,40 @@ static void repro_read_symbols(repro_frame *frame, const char *path, uint64_t of
     munmap(file.bytes, file.size);
 }
 
+/* Returns a C++ function's name as its source spells it, where the system's C++ library can be asked. */
+static const char *repro_demangled(const char *symbol)
+{
+#if defined(REPRO_LOAD_OPENCL) || __GLIBC_MINOR__ >= 34 /* before which dlopen needs -ldl */
+    void *library = symbol && !strncmp(symbol, "_Z", 2) ? dlopen("libstdc++.so.6", RTLD_LAZY) : NULL;
+    char *(*demangle)(const char *, char *, size_t *, int *) = library ? dlsym(library, "__cxa_demangle") : NULL;
+    const char *name = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
+    return name ? name : symbol;
+#else
+    return symbol;
+#endif
+}
+
+/* Names a frame in the code that Linux lends to each process, which lies in no file and is no kernel. */
+static void repro_name_vdso_frame(repro_frame *frame, const char *map)
+{
+    const char *line = strstr(map, " [vdso]\n");
+    unsigned long long start, end;
+    while (line && line > map && line[-1] != '\n')
+        line--;
+    if (line && sscanf(line, "%llx-%llx", &start, &end) == 2 && start <= frame->address && frame->address < end)
+        frame->module = "[vdso]", frame->offset = frame->address - start;
+}
+
 static repro_frame repro_named_frame(const char *map, const char *executable, uint64_t address, int is_return_address)
 {
     repro_frame frame = {.address = address};
     const char *path = repro_find_in_map(map, address, &frame.offset);
     if (!path)
-        return frame;
+        return repro_name_vdso_frame(&frame, map), frame;
     frame.module = repro_replaced(strrchr(path, '/') + 1, " (deleted)", "");
     frame.is_own = repro_same(path, executable);
     repro_read_symbols(&frame, path, frame.offset - (uint64_t)is_return_address);
+    frame.function = repro_demangled(frame.function);
     return frame;
 }
 

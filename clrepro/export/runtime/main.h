@@ -168,7 +168,21 @@ static void repro_wait_to_close(void)
         repro_prompt("\nPress Enter to close this window.");
 }
 
-static void repro_introduce(void)
+/* Returns an earlier result of this bundle, beside the new one, whose run never finished; or NULL. */
+static const char *repro_frozen_result(const char *new_path)
+{
+    const char *folder = repro_folder_of(new_path), *found = NULL;
+    for (int number = 1; number < 100; number++) {
+        const char *path = repro_format("%s/repro-result%s.json", folder, number > 1 ? repro_format("-%d", number) : "");
+        repro_text content = repro_read_file(path, REPRO_JSON_BYTES);
+        if (repro_mentions(content, repro_the_spec->bundle) && repro_mentions(content, "\"unfinished\": {"))
+            found = repro_absolute(path);
+        free(content.bytes);
+    }
+    return repro_same(found, new_path) ? NULL : found;
+}
+
+static void repro_introduce(const char *frozen_result)
 {
     repro_say(stdout, "%s\n", repro_the_spec->title);
     if (repro_options.in_process)
@@ -176,6 +190,10 @@ static void repro_introduce(void)
     repro_say(stdout, "\nThis program runs OpenCL code on this machine to see whether its driver has that bug, and\n"
                       "saves the outcome, with the models and driver versions found here, in a file. It installs\n"
                       "nothing and sends nothing. A driver bug can freeze the machine, so save your work first.\n");
+    if (frozen_result)
+        repro_say(stdout, "\nAn earlier run here never finished, so it may have frozen this computer. That is what the\n"
+                          "developer needs to know, and you need not run the test again. Please send back this file:\n"
+                          "%s\n", frozen_result);
     if (repro_double_clicked())
         repro_prompt("\nPress Enter to start, or close this window to leave it.");
 }
@@ -194,10 +212,11 @@ int repro_main(int argc, char **argv, const repro_spec *spec, const char *source
         repro_options.result_path = NULL;
     if (repro_options.result_path)
         repro_check_result_path(repro_options.result_path);
-    repro_introduce();
     if (!repro_options.result_path && !repro_options.in_process && !edited
             && (repro_options.result_path = repro_free_path("repro-result", ".json")) == NULL)
         repro_refuse("no folder takes the result; name a file with --result");
+    const char *frozen_result = repro_options.result_path ? repro_frozen_result(repro_options.result_path) : NULL;
+    repro_introduce(frozen_result);
     repro_make_scratch();
     repro_working_folder = folder ? folder : repro_unpack_files();
     if (repro_enter(repro_working_folder))
@@ -207,5 +226,7 @@ int repro_main(int argc, char **argv, const repro_spec *spec, const char *source
         repro_say(stdout, "\n%s has changed since the export, so there is no result file.\n", edited);
     else if (repro_options.result_path)
         repro_say(stdout, "\nPlease send back this file: %s\n", repro_options.result_path);
+    if (frozen_result)
+        repro_say(stdout, "And this one, from the run that never finished: %s\n", frozen_result);
     return exit_status;
 }

@@ -152,6 +152,8 @@ static void repro_redirect(int descriptor, const char *path)
     close(file);
 }
 
+static int repro_worker_main(const char *scratch);
+
 static repro_child repro_start_child(const char *self, const char *scratch, const char *out, const char *err)
 {
     pid_t child = fork();
@@ -168,7 +170,10 @@ static repro_child repro_start_child(const char *self, const char *scratch, cons
     dup2(open("/dev/null", O_RDONLY), 0);
     dup2(open(out, O_WRONLY | O_APPEND), 1);
     dup2(open(err, O_WRONLY | O_APPEND), 2);
-    execlp(self, self, REPRO_WORKER_FLAG, scratch, (char *)NULL);
+    char *const arguments[] = {(char *)self, REPRO_WORKER_FLAG, (char *)scratch, NULL};
+    strchr(self, '/') ? execv(self, arguments) : execvp(self, arguments);
+    if (errno == ENOEXEC) /* under an emulator such as qemu-user, the system cannot start this program itself */
+        exit(repro_worker_main(scratch));
     perror(self);
     _exit(REPRO_OWN_FAULT);
 }

@@ -310,9 +310,6 @@ static int repro_replay(void)
     repro_current.outcome = NULL;
     repro_save_result(repro_current.opening, outcomes);
     reported = main_run->device ? reported : main_run;
-    repro_show_outcome(reported);
-    for (repro_outcome *outcome = outcomes; outcome < outcomes + count; outcome++)
-        if (outcome != reported && outcome->has_begun)
-            repro_show_outcome(outcome);
+    repro_show_ending(reported, outcomes);
     return repro_exit_statuses[repro_verdict_of(reported)];
 }

@@ -46,14 +46,44 @@ static const repro_frame *repro_known_frame(const repro_stacks *stacks, uint64_t
     return NULL;
 }
 
-/* Adds a thread in the place that its state gives it. One that makes a call of the program's is never idle. */
+static int repro_is_kernel_frame(const repro_frame *frame)
+{
+    return !frame->module || (frame->function && strstr(frame->function, REPRO_KERNEL_FUNCTION_PREFIX) == frame->function);
+}
+
+/* Returns whether a thread that does not run is in a call of the program's or waits for a lock, and so is not idle. */
+static int repro_is_held_up(const repro_thread *thread)
+{
+    for (int at = 0; at < thread->frame_count; at++) {
+        const char *function = at < REPRO_WAITING_FRAMES ? thread->frames[at].function : NULL;
+        for (const char *const *part = REPRO_LOCKING_FUNCTIONS; function && *part; part++)
+            if (strstr(function, *part))
+                return 1;
+        if (thread->frames[at].is_own)
+            return 1;
+    }
+    return 0;
+}
+
+/* Returns the key of the threads' order. A driver may wait by spinning, so one in a kernel comes first. */
+static int repro_thread_rank(const repro_thread *thread)
+{
+    int is_in_kernel = 0;
+    for (int at = 0; at < thread->frame_count; at++)
+        is_in_kernel |= repro_is_kernel_frame(&thread->frames[at]);
+    return 2 * (int)thread->state + !is_in_kernel;
+}
+
+/* Adds a thread that has frames, in its place in the order. */
 static void repro_add_thread(repro_stacks *stacks, repro_thread thread)
 {
-    for (int at = 0; at < thread.frame_count && thread.state == REPRO_THREAD_STATE_IDLE; at++)
-        thread.state = thread.frames[at].is_own ? REPRO_THREAD_STATE_WAITING : thread.state;
+    if (thread.state > REPRO_THREAD_STATE_RUNNING && repro_is_kernel_frame(thread.frames))
+        thread.state = REPRO_THREAD_STATE_RUNNING;
+    if (thread.state == REPRO_THREAD_STATE_IDLE && repro_is_held_up(&thread))
+        thread.state = REPRO_THREAD_STATE_WAITING;
     stacks->threads = repro_resize(stacks->threads, (size_t)(stacks->count + 1) * sizeof thread);
     int at = stacks->count++;
-    for (; at && stacks->threads[at - 1].state > thread.state; at--)
+    for (; at && repro_thread_rank(&stacks->threads[at - 1]) > repro_thread_rank(&thread); at--)
         stacks->threads[at] = stacks->threads[at - 1];
     stacks->threads[at] = thread;
 }
@@ -85,7 +115,7 @@ static void repro_json_thread(repro_text *json, const repro_thread *thread)
     for (const repro_frame *frame = thread->frames; frame < thread->frames + thread->frame_count; frame++)
         if (frame->identity && !repro_listed(listed, frame->module)) {
             *next++ = frame->module;
-            repro_json_public(json, repro_scrubbed(frame->module, strlen(frame->module)).bytes, frame->identity);
+            repro_json_string(json, repro_scrubbed(frame->module, strlen(frame->module)).bytes, frame->identity);
         }
     repro_add(json, "}}");
 }

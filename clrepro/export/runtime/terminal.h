@@ -104,6 +104,51 @@ static void repro_show_outcome(const repro_outcome *outcome)
         repro_say(stdout, "  note: %s\n", *note);
 }
 
+static int repro_has_failed(const repro_outcome *outcome)
+{
+    return outcome->has_begun && repro_verdict_of(outcome) < REPRO_VERDICT_PASSED;
+}
+
+/* Returns what the runs came to, for somebody who has never heard of OpenCL. */
+static const char *repro_plain_sentence(const repro_outcome *reported, const repro_outcome *outcomes)
+{
+    int has_other_failure = 0;
+    for (int at = 0; at < repro_the_spec->run_count; at++)
+        has_other_failure |= repro_has_failed(&outcomes[at]);
+    if (repro_verdict_of(reported) == REPRO_VERDICT_REPRODUCED)
+        return "The problem happens on this computer.";
+    if (repro_verdict_of(reported) == REPRO_VERDICT_DIFFERENT)
+        return "Something went wrong on this computer, but it is not the problem that the test looks for.";
+    if (repro_verdict_of(reported) == REPRO_VERDICT_PASSED)
+        return has_other_failure ? "The problem did not happen in the main test, but another part of the test failed."
+                                 : "The problem did not happen on this computer.";
+    if (reported->passed_without_setup)
+        return "The problem did not happen on this computer, where something that it needs is off or missing.";
+    if (reported->is_clean)
+        return "Nothing went wrong this time, but the test cannot tell whether this computer has the problem.";
+    if (!reported->device)
+        return reported->installed.count ? "The test did not run, because it is made for another graphics card or driver."
+                                         : "The test did not run, because it found no graphics driver that it can use.";
+    return "The test could not tell whether this computer has the problem.";
+}
+
+/* Shows the end of a replay: one plain sentence, and then the details, which may push it off a small window. */
+static void repro_show_ending(const repro_outcome *reported, const repro_outcome *outcomes)
+{
+    const char *sentence = repro_plain_sentence(reported, outcomes);
+    if (repro_options.result_path)
+        repro_say(stdout, "\n%s\nThat is useful to know, and it is saved in a file for you to send back.\n"
+                          "\nThe details that follow are for the developer.\n", sentence);
+    else if (!repro_options.in_process)
+        repro_say(stdout, "\n%s\n", sentence);
+    repro_show_outcome(reported);
+    for (const repro_outcome *outcome = outcomes; outcome < outcomes + repro_the_spec->run_count; outcome++)
+        if (outcome != reported && outcome->has_begun)
+            repro_show_outcome(outcome);
+    if (repro_options.result_path)
+        repro_say(stdout, "\n%s", sentence);
+}
+
 static char *repro_read_answer(void)
 {
     repro_text answer = {0};

@@ -190,6 +190,8 @@ static void repro_add_escaped(repro_text *text, const char *bytes, size_t size, 
             repro_add(text, "\357\277\275");
         else if (for_json && (character == '"' || character == '\\' || character == '\n'))
             repro_add(text, "\\%c", character == '\n' ? 'n' : (int)character);
+        else if (for_json && character == ' ' && start > bytes && (start[-1] == ' ' || start[-1] == '-'))
+            repro_add(text, "\\u0020"); /* a mail program that broke the line here would lose it */
         else if (repro_is_control(character) && (for_json || (character != '\n' && character != '\t')))
             repro_add(text, for_json || character > 0xFF ? "\\u%04x" : "\\x%02x", (unsigned)character);
         else

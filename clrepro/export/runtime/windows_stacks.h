@@ -89,8 +89,12 @@ static const char *repro_pdb_identity(const repro_walk *walk, uint64_t base, int
     for (size_t at = 0; at < entries.Size && at < 4096; at += sizeof entry)
         if (repro_read_child(walk, base + entries.VirtualAddress + at, entry) && entry.Type == IMAGE_DEBUG_TYPE_CODEVIEW
                 && repro_read_child(walk, base + entry.AddressOfRawData, pdb) && !memcmp(pdb.signature, "RSDS", 4)) {
+            char path[MAX_PATH + 1] = {0};
+            size_t length = entry.SizeOfData - sizeof pdb < MAX_PATH ? entry.SizeOfData - sizeof pdb : MAX_PATH;
+            ReadProcessMemory(walk->process, (char *)(uintptr_t)base + entry.AddressOfRawData + sizeof pdb, path, length, NULL);
             repro_text identity = {0};
-            repro_add(&identity, "%08lX%04X%04X", pdb.guid.Data1, pdb.guid.Data2, pdb.guid.Data3);
+            const char *name = strrchr(repro_replaced(repro_format("/%s", path), "\\", "/"), '/') + 1;
+            repro_add(&identity, "%s/%08lX%04X%04X", name, pdb.guid.Data1, pdb.guid.Data2, pdb.guid.Data3);
             for (int byte = 0; byte < 8; byte++)
                 repro_add(&identity, "%02X", pdb.guid.Data4[byte]);
             return repro_format("%s%lX", identity.bytes, pdb.age);

@@ -1,17 +1,14 @@
 """Names a stopped process's threads, says what each was doing, and puts them in order."""
 
 import json
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from clrepro.results.record import Thread, ThreadState
+from clrepro.results.supervision import KERNEL_FUNCTION_PREFIX, LOCKING_FUNCTIONS, WAITING_FRAMES
 
 MOST_FRAMES = 64
 ANONYMOUS = "[anonymous]"  # stands for the module of code that was compiled into memory
-# A thread that waits for a lock is part of a deadlock, where one that waits for a condition has no work.
-_LOCKING = re.compile(r"mutex_(timed|clock)?lock|rwlock_|lll_lock_wait|CriticalSection|AcquireSRWLock")
-_WAITING_FRAMES = 4  # the innermost, in which the system's own functions wait
 _COMPILED_STEPS = "repro"  # the executable of a native replay
 _FOREIGN_CALL_MODULES = ("_cffi_backend", "libffi")
 
@@ -25,7 +22,7 @@ class Frame(NamedTuple):
     @property
     def is_kernel(self) -> bool:
         """Whether this is code that a CPU driver has compiled."""
-        return self.module == ANONYMOUS or self.function.startswith("_pocl_kernel_")
+        return self.module == ANONYMOUS or self.function.startswith(KERNEL_FUNCTION_PREFIX)
 
     @property
     def is_python(self) -> bool:
@@ -67,6 +64,8 @@ def _state(thread: StoppedThread) -> ThreadState:
         return ThreadState.CRASHED
     if thread.is_busy:
         return ThreadState.RUNNING
-    is_locking = any(_LOCKING.search(frame.function) for frame in thread.frames[:_WAITING_FRAMES])
+    is_locking = any(
+        part in frame.function for frame in thread.frames[:WAITING_FRAMES] for part in LOCKING_FUNCTIONS
+    )
     is_calling = not thread.number or any(frame.module == _COMPILED_STEPS for frame in thread.frames)
     return ThreadState.WAITING if is_locking or is_calling else ThreadState.IDLE
