@@ -17,6 +17,7 @@ from clrepro.isolate.testbeds import CannotTell, Machine, Testbed
 from clrepro.isolate.whole import examine_whole
 from clrepro.outputs import filling
 from clrepro.plan.check import Spec
+from clrepro.plan.one_thread import ONE_THREAD, in_one_thread
 from clrepro.results.result import Result, own_results
 from clrepro.scratch import scratch_folder
 
@@ -37,7 +38,7 @@ def isolate(spec: Spec, output: Path, request: Request, results: Sequence[Result
         isolation.suspect = str(suspect)
         study = _study(spec, machine.good(suspect), request, isolation, held, sampling.HERE)
         search = Search(study, suspect)
-        for _ in range(spec.document.get("attempts", 1)):
+        for _ in range(spec.runs.get(ONE_THREAD, spec.document).get("attempts", 1)):
             if launch := search.run(staging):
                 isolation.conclusion, isolation.launch = Conclusion.FOUND, launch
                 isolation.reproducer = (
@@ -49,7 +50,7 @@ def isolate(spec: Spec, output: Path, request: Request, results: Sequence[Result
                 raise CannotTell("no launch is known to be wrong, but some could not be compared")
             if not search.compared:
                 raise CannotTell("no launch has an output that can be compared")
-            examine_whole(study, suspect, search.is_exact)
+            examine_whole(spec, study, suspect, search.is_exact)
             isolation.conclusion = Conclusion.NO_LAUNCH_DIFFERS
     return isolation
 
@@ -89,7 +90,12 @@ def _study(
     budget: sampling.Budget,
 ) -> Study:
     isolation.good = list(map(str, good))
-    study = Study(spec, good, request, isolation, held)
+    plain = in_one_thread(spec)
+    if plain is None:
+        raise CannotTell("one thread cannot make the calls of the spec's threads and callbacks; use `reduce`")
+    if spec.plans[None].is_concurrent:
+        isolation.notes.append("The launches are compared without threads and callbacks, one at a time.")
+    study = Study(plain, good, request, isolation, held)
     study.record(budget)
     study.consult_others()
     return study

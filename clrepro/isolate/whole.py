@@ -4,7 +4,7 @@ from clrepro.isolate.programs import with_programs_from_source
 from clrepro.isolate.snapshots import READS, Instrumentation
 from clrepro.isolate.study import Study
 from clrepro.isolate.testbeds import Testbed
-from clrepro.plan.check import check_document
+from clrepro.plan.check import Spec, check_document
 from clrepro.results.record import Ending
 from clrepro.results.verdict import Symptom, Verdict
 
@@ -18,18 +18,17 @@ _MAY_BE_ROUNDING = (
 )
 
 
-def examine_whole(study: Study, suspect: Testbed, is_exact: bool) -> None:
+def examine_whole(spec: Spec, study: Study, suspect: Testbed, is_exact: bool) -> None:
     """Notes how the whole spec fares. `is_exact` says that no rounding can have built up between launches."""
     study.request.on_progress(f"Running the whole spec on {suspect}.")
-    isolation, spec = study.isolation, study.spec
+    isolation = study.isolation
     agrees = _reads_agree(study, suspect) if is_exact else None
     if agrees is False:
         isolation.is_whole_wrong = True
         isolation.notes.append(_WHOLE_IS_WRONG.format(how="it reads other values than on a good device"))
         return
-    if agrees and not (
-        spec.document.keys() & {"observed", "expected", "attempts"} or spec.plans[None].binaries
-    ):
+    is_plain = spec is study.spec and not spec.plans[None].binaries
+    if agrees and is_plain and not spec.document.keys() & {"observed", "expected", "attempts"}:
         return
     outcome = suspect.replay(spec, spec.document.get("attempts", 1))
     if outcome.verdict is Verdict.SKIPPED:

@@ -11,6 +11,8 @@ from clrepro.plan.check import Spec, check_document
 from clrepro.plan.findings import FindingKind
 from clrepro.plan.lowering import all_steps
 from clrepro.plan.simulation import Simulation, Trigger
+from clrepro.plan.ops import Plan
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document, SpecPath
 
 ONE_THREAD = "one-thread"  # the variant of a capture that shows whether concurrency matters
@@ -26,15 +28,25 @@ def in_one_thread(spec: Spec) -> Spec | None:
     if not (plan.is_concurrent or plan.is_measured):
         return spec
     document = {key: value for key, value in spec.draft.raw.items() if key not in ("variants", "observed")}
-    rewriting = _Rewriting(spec)
-    if not rewriting.is_possible:
+    if (steps := one_thread_steps(plan, document["steps"])) is None:
         return None
-    steps = rewriting.of(document["steps"], ("steps",))
+    steps = _unmeasured(steps)
     try:
         plain = check_document(document | {"steps": steps or [{"repeat": 0, "steps": []}]}, spec.files)
     except InputError:
         return None
     return None if _deadlocks(plain) and not _deadlocks(spec) else plain
+
+
+def one_thread_steps(plan: Plan, steps: list[Document]) -> list[Document] | None:
+    """Returns the steps of the plan without threads and callbacks, or None if a loop is in the way."""
+    rewriting = _Rewriting(plan, steps)
+    return rewriting.of(steps, ("steps",)) if rewriting.is_possible else None
+
+
+def _unmeasured(steps: list[Document]) -> list[Document]:
+    plain = ({key: value for key, value in step.items() if key not in _MEASURING} for step in steps)
+    return [with_inner_lists(step, _unmeasured) for step in plain]
 
 
 def _deadlocks(spec: Spec) -> bool:
@@ -43,13 +55,13 @@ def _deadlocks(spec: Spec) -> bool:
 
 
 class _Rewriting:
-    def __init__(self, spec: Spec) -> None:
-        self._document, simulation = spec.draft.raw, Simulation(spec.plans[None], None)
+    def __init__(self, plan: Plan, steps: list[Document]) -> None:
+        self._document, simulation = {"steps": steps}, Simulation(plan, None)
         self._last_turns: dict[SpecPath, int] = {}  # of each thread, by the path of its list of steps
         for turn, (site, _) in enumerate(simulation.operations()):
             if "threads" in (where := site.step.where):
                 self._last_turns[where[: where.index("threads") + 2]] = turn
-        self._awaited = {step["called"] for step in all_steps(self._document["steps"]) if "called" in step}
+        self._awaited = {step["called"] for step in all_steps(steps) if "called" in step}
         self._triggers = {
             trigger.registration.step.where: trigger for trigger in reversed(simulation.triggers)
         }
@@ -77,7 +89,7 @@ class _Rewriting:
             return [{"call": "clRetainEvent", "args": {"event": step["of"]}}] if is_held else []
         if "called" in step:
             return []
-        step = {key: value for key, value in step.items() if key not in _MEASURING}
+        step = dict(step)
         if isinstance(threads := step.pop("threads", None), list):
             paths = [(*where, "threads", at) for at in range(len(threads))]
             paths.sort(

@@ -79,6 +79,7 @@ class Site(NamedTuple):
     loops: tuple[LoopRun, ...]  # those around it, the outermost first
     stands_for_more: bool  # its round also stands for the rounds that are not simulated
     fork: int | None = None  # the position of the outermost `threads` or callback around it
+    copies: int = 1  # how many threads run its step
 
     @property
     def earliest_after(self) -> int:
@@ -110,6 +111,7 @@ class _Cursor:
     is_later_round: bool = False
     stands_for_more: bool = False
     fork: int | None = None
+    copies: int = 1
     callback: Callback | None = None
     reference_changes: list[tuple[CLObject, int, Call]] = field(default_factory=list)
 
@@ -141,6 +143,7 @@ class Simulation:
         self.sites: dict[Operation, Site] = {}  # in the order of the plan
         self.completed: list[Command] = []  # what the latest operation showed to be complete
         self.triggers: list[Trigger] = []
+        self.awaited_callbacks: dict[Operation, list[Callback]] = {}  # by each `called`
         self.recordings = Recordings()
         self._files, self._hidden_state = files, hidden_state
         self._blocks: list[HostBlock] = []
@@ -222,7 +225,7 @@ class Simulation:
     def _run(self, step: ops.Step, operations: Iterable[ops.Op]) -> _Progress:
         cursor = self._cursor
         for op in operations:
-            site = Site(step, cursor.position, op, cursor.loops, cursor.stands_for_more, cursor.fork)
+            site = Site(step, cursor.position, op, cursor.loops, cursor.stands_for_more, cursor.fork, cursor.copies)
             cursor.position += 1
             self._used = []
             match op:
@@ -353,6 +356,7 @@ class Simulation:
         cursors = [self._fork(body, position) for body in op.bodies]
         for cursor in cursors:
             cursor.thread = ordering.start_thread([main.thread.clock])
+            cursor.copies = len(cursors) if op.are_copies else 1
         running = [(cursor, self._run_steps(body)) for cursor, body in zip(cursors, op.bodies, strict=True)]
         while running:
             waiting, has_gone_on = [], False
@@ -410,7 +414,7 @@ class Simulation:
     def _called(self, site: Site, op: ops.Called) -> _Progress:
         wait, ordering = Operation(accesses=()), self._ordering
         callbacks = self._callbacks_by_name.get(op.name, [])[-op.registrations :]
-        self.sites[wait] = site
+        self.sites[wait], self.awaited_callbacks[wait] = site, callbacks
         self.timeline.begin(wait)
         if op.times < op.registrations:
             if callbacks and all(callback.is_due for callback in callbacks):

@@ -20,6 +20,7 @@ from clrepro.reduce.flow import END, Flow, Tag
 from clrepro.scratch import scratch_folder
 from clrepro.spec.collector import collector_paused
 from clrepro.spec.files import Folder
+from clrepro.spec.nesting import inner_lists, with_inner_lists
 from clrepro.spec.problems import Document, as_list
 from clrepro.spec.variants import NAMED_SECTIONS
 
@@ -93,7 +94,7 @@ class Candidate:
     @cached_property
     def steps(self) -> dict[Tag, Document]:
         """Returns the steps at any depth, in the order written."""
-        return {step[TAG]: step for step in _nested_steps(self.document)}
+        return {step[TAG]: step for step in nested_steps(self.document)}
 
     @cached_property
     def declared(self) -> dict[str, Tag]:
@@ -147,7 +148,7 @@ class Candidate:
     def without(self, tags: Collection[Tag], with_values: bool = True) -> "Candidate":
         """Removes steps and objects with all that needs them, and `with_values` all that reads them."""
         flow = self.flow
-        inner = (step[TAG] for tag in tags if tag in self.steps for step in _nested_steps(self.steps[tag]))
+        inner = (step[TAG] for tag in tags if tag in self.steps for step in nested_steps(self.steps[tag]))
         gone = flow.dependents({*tags, *inner}, with_values)
         # An object whose `create` step goes would be made at the start instead, though nothing wants it.
         wanted = flow.cone(tag for tag in self.steps if tag not in gone) if flow.creates else set()
@@ -183,18 +184,32 @@ def without_keys(mapping: Document, *keys: str) -> Document:
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
-def _nested_steps(holder: Document) -> Iterator[Document]:
-    for step in holder.get("steps", ()):
-        yield step
-        yield from _nested_steps(step)
+def nested_steps(holder: Document) -> Iterator[Document]:
+    """Yields the steps inside a document or a step, at any depth."""
+    for _, steps in inner_lists(holder) if "steps" in holder or "threads" in holder else ():
+        for step in steps:
+            yield step
+            yield from nested_steps(step)
+
+
+def is_group(step: Document) -> bool:
+    """Returns whether the step does nothing but run those inside it."""
+    return "repeat" in step or "threads" in step
 
 
 def rewritten(holder: Document, change: Callable[[Document], Document | None]) -> Document:
-    """Applies `change` to every step. One for which it gives None goes, as does an emptied repeat."""
-    if "steps" not in holder:
+    """Applies `change` to every step. One for which it gives None goes, as does an emptied repeat or thread."""
+
+    def changed(steps: list[Document]) -> list[Document]:
+        left = (rewritten(step, change) for step in map(change, steps) if step is not None)
+        return [step for step in left if not is_group(step) or any(body for _, body in inner_lists(step))]
+
+    if "steps" not in holder and "threads" not in holder:
         return holder
-    steps = (rewritten(step, change) for step in map(change, holder["steps"]) if step is not None)
-    return holder | {"steps": [step for step in steps if step.get("steps") != []]}
+    holder = with_inner_lists(holder, changed)
+    if isinstance(holder.get("threads"), list):
+        return holder | {"threads": list(filter(None, holder["threads"]))}
+    return without_keys(holder, "steps") if "callback" in holder and not holder["steps"] else holder
 
 
 def without_references(step: Document, names: Collection[str]) -> Document | None:
@@ -215,14 +230,14 @@ def without_references(step: Document, names: Collection[str]) -> Document | Non
         if step["args"].keys() - arguments.keys() - {"event_wait_list"}:
             return None
         changed["args"] = without_keys(arguments, "num_events_in_wait_list", "num_events")
-    return changed if changed.keys() & {*VERBS, "repeat"} else None
+    return changed if changed.keys() & {*VERBS, "repeat", "threads", "callback", "called"} else None
 
 
 def fitted_variants(document: Document, earlier: Document) -> Document:
     """Takes out of the variants what they say about steps and objects that have gone."""
     if not document.get("variants"):
         return document
-    ids = {step["id"] for step in _nested_steps(document) if "id" in step}
+    ids = {step["id"] for step in nested_steps(document) if "id" in step}
 
     def fitted(patch: Document) -> Iterator[tuple[str, Any]]:
         for key, value in patch.items():

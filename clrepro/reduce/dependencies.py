@@ -1,6 +1,6 @@
 """Turns what the analysis finds in a plan into dependencies between the steps of its spec."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from clrepro.analysis.accesses import access_to, accesses_of, mapped_access
@@ -15,9 +15,13 @@ from clrepro.plan.ops import Array, Out, Plan, Step, Struct, Value, Variable, Va
 from clrepro.plan.simulation import HostBlock, Simulation, Site
 from clrepro.reduce.flow import STDOUT, Flow, Tag
 from clrepro.spec.files import Files
+from clrepro.spec.problems import SpecPath
+from clrepro.analysis.ordering import Command
 
 # A step can do without the objects that it names in these.
 _TIDYING = (Action.RETAIN, Action.RELEASE, Action.FINISH, Action.FLUSH)
+
+_TYPICAL_ROUNDS = 3  # from so many on, the first round of a timed step does not decide its time
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class _Provenance:
     )  # a kernel's, each with its step
 
 
+class _Tags(dict[Operation, Tag]):
+    """Whose doing each operation is. One that another thread is still waiting in is its step's."""
+
+    def __init__(self, default: Callable[[Operation], Tag]) -> None:
+        self._default = default
+
+    def __missing__(self, operation: Operation) -> Tag:
+        return self._default(operation)
+
+
 def add_dependencies(flow: Flow, plan: Plan, spec: SpecView) -> None:
     """Simulates the plan, and records in `flow` what each step needs, reads and risks."""
     finder = _DependencyFinder(flow, plan, spec)
@@ -51,6 +65,10 @@ def add_dependencies(flow: Flow, plan: Plan, spec: SpecView) -> None:
         finder.note_operation(site, operation)
     finder.note_values()
     finder.note_hazards()
+    if plan.is_concurrent:
+        finder.note_callbacks()
+    if plan.is_measured:
+        finder.note_measurements()
 
 
 class _DependencyFinder:
@@ -60,7 +78,7 @@ class _DependencyFinder:
         self._ordering = self.simulation.timeline.ordering
         self._provenances: dict[CLObject, _Provenance] = {}
         self._variable_makers: dict[str, set[Tag]] = {}  # also of numbers, and of objects that a query gave
-        self._tags: dict[Operation, Tag] = {}
+        self._tags = _Tags(lambda operation: spec.tag_of(self.simulation.sites[operation].step))
         self._descriptions: dict[Operation, Hashable] = {}  # all but the data that decides what each does
         self._open_maps: dict[Mapping, Tag] = {}
         self._recorders: dict[Call, Call] = {}  # each recorded command, and the call that recorded it
@@ -116,6 +134,45 @@ class _DependencyFinder:
         self.flow.hazards.update(map(self._describe_hazard, self.simulation.hazards))
         for event, signal in self._ordering.signals.items():
             self.flow.needs[self._tags[event.call]].add(self._tags[signal])
+
+    def note_callbacks(self) -> None:
+        """Ties a callback's steps to it, and records the callbacks that may still run at the exit."""
+        simulation = self.simulation
+        awaited = {callback.registration for group in simulation.awaited_callbacks.values() for callback in group}
+        for operation, site in simulation.sites.items():
+            if isinstance(operation, Call) and isinstance(prepared := site.step.ops[0], ops.Callback):
+                tag = self._tags[operation]
+                for step, _ in ops.walk(prepared.steps):
+                    self.flow.needs[self.spec.tag_of(step)].add(tag)
+                if prepared.steps and operation not in awaited:
+                    self.flow.hazards.add(("unawaited callback", tag))
+
+    def note_measurements(self) -> None:
+        """Records what would make a correct driver's memory grow, or charge a step with others' work."""
+        sites, ordering = self.simulation.sites, self._ordering
+        steps = {step.where: step for step, _ in ops.walk(self.plan.steps)}
+        leaking = [where for where, step in steps.items() if step.leak_limit is not None]
+        timed = [where for where, step in steps.items() if step.timing and step.timing.rounds < _TYPICAL_ROUNDS]
+
+        def enclosing(operation: Operation | None, places: list[SpecPath]) -> SpecPath | None:
+            where = sites[operation].step.where if operation else ()
+            return next((place for place in places if where[: len(place)] == place), None)
+
+        launched: set[object] = set()
+        for call in (operation for operation in sites if isinstance(operation, Call) and not operation.code):
+            tag, command = self._tags[call], ordering.commands.get(call)
+            wait = ordering.main.completed.get(command) if command else None
+            if loop := enclosing(call, leaking):
+                made = (made for made in (call.result, call.event) if made and made.is_counted)
+                if any(held.references > 0 and not _is_undone(held) for held in made):
+                    self.flow.hazards.add(("unreleased", tag))
+                if command and enclosing(wait, leaking) != loop:
+                    self.flow.hazards.add(("unawaited", tag))
+            if (place := enclosing(wait, timed)) and enclosing(call, timed) != place:
+                self.flow.hazards.add(("timed with earlier work", tag))
+            if call.action is Action.LAUNCH and (kernel := call.get(Role.SUBJECT)) not in launched:
+                launched.add(kernel)
+                self.flow.hazards.update([("timed with compiling", tag)] if enclosing(call, timed) else [])
 
     def _describe_hazard(self, hazard: Hazard) -> tuple[Hashable, ...]:
         """Returns the hazard in terms that stay the same while other steps go."""
@@ -174,6 +231,10 @@ class _DependencyFinder:
                 return len(value.names)
         return value
 
+    def _describe_failures(self, events: Iterable[Command]) -> Hashable:
+        signals = self._ordering.signals
+        return frozenset((self._tags[event.call], signals[event].values["execution_status"]) for event in events)
+
     def _note_host_work(self, op: ops.Op, operation: Operation, tag: Tag) -> None:
         match op:
             case ops.Store():
@@ -189,6 +250,14 @@ class _DependencyFinder:
                 self._descriptions[operation] = op.type
             case ops.CheckNumber():
                 self._use(op.expected, tag)
+            case ops.Called():
+                callbacks = self.simulation.awaited_callbacks[operation]
+                self.flow.needs[tag].update(self._tags[callback.registration] for callback in callbacks)
+                self.flow.plain_counts.update([tag] if op.times == op.registrations else [])
+                commands = (command for callback in callbacks for command in callback.commands)
+                self._descriptions[operation] = self._describe_failures(
+                    event for command in commands for event in command.failures
+                )
         for access in accesses_of(operation):
             for mapping, mapper in self._open_maps.items():
                 if any(
@@ -200,10 +269,7 @@ class _DependencyFinder:
     def _note_call(self, op: ops.Call, call: Call, step: Tag) -> None:
         tag = self._tags[call] = self._owner(op, call, step)
         arguments, ordering = ops.arguments_of(op), self._ordering
-        failures = frozenset(
-            (self._tags[event.call], ordering.signals[event].values["execution_status"])
-            for event in ordering.failures_before(call)
-        )
+        failures = self._describe_failures(ordering.failures_before(call))
         if call.action in _TIDYING:
             self._note_tidying(op.args[-1], tag)
             self._descriptions[call] = op.function, failures
@@ -266,7 +332,7 @@ class _DependencyFinder:
             self.flow.needs[mapper].add(tag)
         elif isinstance(subject, CLObject) and call.action is Action.QUERY:
             description = description, self._answer_inputs(call, subject, tag)
-        elif isinstance(subject, CLObject) and not call.function.enqueues:
+        elif isinstance(subject, CLObject) and not (call.function.enqueues or call.function.needs_callback):
             provenance = self._provenance(subject)
             provenance.needs = provenance.needs | {tag}
         # These may move between steps: what counts is the launch that they lead to.
@@ -312,11 +378,20 @@ class _DependencyFinder:
             return subject.references, len(ordering.pending)
         if command := ordering.events.get(subject):
             behind = (*command.failures, *filter(None, [ordering.holding_event([command])]))
-            return command in ordering.host.completed, frozenset(self._tags[event.call] for event in behind)
+            return ordering.is_complete(command), frozenset(self._tags[event.call] for event in behind)
         return None
 
 
 def _finished_loops(writer: Site, reader: Site | None) -> tuple[int, ...]:
-    """Returns the counts of the loops that lie around the writer, and have ended before the reader."""
+    """Returns the counts of the loops that lie around the writer, and have ended before the reader.
+
+    The number of threads that run the writer's step counts as such a loop.
+    """
     around_reader = reader.loops if reader else ()
-    return tuple(loop.rounds for loop in writer.loops if loop not in around_reader and loop.rounds > 1)
+    counts = [loop.rounds for loop in writer.loops if loop not in around_reader]
+    counts += [writer.copies] if reader is None or reader.fork != writer.fork else []
+    return tuple(count for count in counts if count > 1)
+
+
+def _is_undone(made: CLObject) -> bool:
+    return isinstance(made, Mapping) and made.unmap is not None

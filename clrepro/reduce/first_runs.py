@@ -11,6 +11,7 @@ from clrepro.plan.variant_values import reference_variants
 from clrepro.reduce.candidate import Candidate, without_keys
 from clrepro.reduce.further_drivers import describe_device
 from clrepro.reduce.guards import Guard, GuardStatus
+from clrepro.reduce.measurements import Margin
 from clrepro.reduce.reduction import Reduction, failing_step, generous_timeout
 from clrepro.reduce.runner import Runner
 from clrepro.reduce.signature import tightened
@@ -75,7 +76,8 @@ def start(original: Candidate, runner: Runner) -> Start:
         hint = _HINT_AFTER_PASS if first.verdict == Verdict.PASSED else ""
         raise InputError(f"there is no bug to keep: the spec is {describe_result(first)}{hint}")
     step = failing_step(original, first)
-    signature = tightened(original.document, first.failure, step_names(step, first.failure))
+    is_in_thread = bool(step and "threads" in step.where)
+    signature = tightened(original.document, first.failure, step_names(step, first.failure), is_in_thread)
     document = original.document | {"observed": signature.observed}
     if signature.symptom != Symptom.WRONG_OUTPUT:
         document = without_keys(document, "expected")
@@ -83,6 +85,8 @@ def start(original: Candidate, runner: Runner) -> Start:
         replace(original, document=document, target=original.tag_of(step) if step else None)
     )
     reduction = Reduction(best, signature, runner, attempts_needed(first.attempt_counts))
+    if first.failure.measurement:
+        reduction.margin = Margin(first.failure.measurement)
     if signature.symptom == Symptom.HANG:
         reduction.learn_timeout(first, seconds)
         reduction.is_warm = True  # a compilation that never ends leaves nothing in a cache

@@ -26,6 +26,7 @@ class Flow:
     implied_kernels: dict[str, str] = field(
         default_factory=dict
     )  # those made at first use, with their functions
+    plain_counts: set[Tag] = field(default_factory=set)  # each `called` of one call for each registration
     launches: set[Tag] = field(default_factory=set)
     # The commands that may be running when the host reaches the failing step.
     running: set[Tag] = field(default_factory=set)

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from clrepro.plan.lowering import all_steps
-from clrepro.reduce.candidate import without_keys
+from clrepro.reduce.candidate import nested_steps, without_keys
 from clrepro.reduce.reduction import Reduction
 from clrepro.spec.problems import Document, as_list
 
@@ -33,9 +33,9 @@ def _self_contained(steps: list[Document], known: _Arguments) -> list[Document]:
     """Gives each launch all its arguments, so that it needs neither `set_arg` nor an earlier launch."""
     result = []
     for step in steps:
-        if "steps" in step:
-            for kernel, index, _ in chain.from_iterable(map(_set_by, all_steps(step["steps"]))):
-                known.get(kernel, {}).pop(index, None)  # it may differ by round
+        for kernel, index, _ in chain.from_iterable(map(_set_by, nested_steps(step))):
+            known.get(kernel, {}).pop(index, None)  # it may differ by round, or by thread
+        if "repeat" in step:  # in a thread or a callback, `args` would give the launch another kernel object
             step = step | {"steps": _self_contained(step["steps"], known)}
         for kernel in as_list(step.get("release", [])):
             known.pop(kernel, None)

@@ -14,6 +14,7 @@ from clrepro.reduce import values
 from clrepro.reduce.candidate import TAG, Candidate, without_keys
 from clrepro.reduce.flow import STDOUT, Tag
 from clrepro.reduce.guards import Guard, GuardStatus, KernelGuard, unoptimised
+from clrepro.reduce.measurements import Margin, spoils_timing
 from clrepro.reduce.runner import Runner, Values
 from clrepro.reduce.signature import Signature
 from clrepro.results.judge import locate
@@ -50,6 +51,7 @@ class Reduction:
     is_warm: bool = False  # candidates may use the driver's cache
     workers: int = 1  # how many runs may go on at once
     has_margin: bool = False  # the wrong values lie far outside the tolerance, and must stay there
+    margin: Margin | None = None  # of a leak or a slowdown
     kernel_guard: KernelGuard | None = None
     objectors: list[Options] = field(default_factory=list)  # further drivers that failed an earlier result
     guards: dict[Guard, GuardStatus] = field(default_factory=dict)
@@ -106,6 +108,8 @@ class Reduction:
             raise Rejected("no valid spec") from None
         for hazard in flow.hazards - base.flow.hazards:
             raise Rejected(str(hazard[0]))
+        if candidate.spec.plans[None].is_measured and spoils_timing(candidate, base):
+            raise Rejected("an unfair timing")
         changed = flow.changed_since(base.flow)
         # A call that ought to fail may do so because of anything that it is given.
         step = base.steps.get(target, {}) if target in self.anchors and target else {}
@@ -262,6 +266,7 @@ class Reduction:
                 result.verdict == Verdict.REPRODUCED
                 and result.failure
                 and self.signature.has_frames_of(result.failure)
+                and (self.margin is None or in_full or self.margin.is_kept_by(result.failure.measurement))
             ):
                 step = failing_step(candidate, result)
                 target = candidate.tag_of(step) if step else None

@@ -13,7 +13,7 @@ from clrepro.errors import InputError
 from clrepro.machine.drivers import driver_library
 from clrepro.machine.selector import Selector
 from clrepro.plan.check import Spec
-from clrepro.reduce import kernels, settings, steps
+from clrepro.reduce import concurrency, kernels, settings, steps
 from clrepro.reduce.candidate import Candidate, Workspace, fitted_variants, tagged, without_keys
 from clrepro.reduce.first_runs import Start, attempts_needed, describe_result, start, without_spare_variants
 from clrepro.reduce.further_drivers import confirm_elsewhere
@@ -41,13 +41,14 @@ def spare_variants(reduction: Reduction) -> None:
     reduction.offer(without_spare_variants(reduction.best))
 
 
-_FIRST = _named(steps.unlaunched_programs, self_contained_steps, snapshot, steps.slicing)
+_FIRST = _named(steps.unlaunched_programs, concurrency.one_thread, self_contained_steps, snapshot, steps.slicing)
 _KEEPING_VALUES = _named(
-    *(steps.fewer_steps, steps.fewer_objects, steps.fewer_rounds, steps.fewer_queues),
+    *(concurrency.fewer_threads, steps.fewer_steps, steps.fewer_twin_steps),
+    *(steps.fewer_objects, steps.fewer_rounds, steps.fewer_queues),
     *(steps.fewer_waits, steps.plainer_steps, spare_variants),
 )
 _CHANGING_VALUES = _named(
-    *(steps.fewer_producers, steps.fewer_rounds),
+    *(steps.fewer_producers, concurrency.fewer_threads, steps.fewer_rounds),
     *(settings.fewer_options, settings.smaller_sizes, settings.simpler_data),
 )
 _UNCONFIRMED = "The reduction is unfinished, and this hang was seen only at a shortened timeout."

@@ -133,7 +133,7 @@ def _resized(value: Any, old: int, new: int, key: str = "") -> Any:
     """Changes the number where it counts work-items or elements, and where a kernel is given it."""
     if isinstance(value, dict):
         return {
-            inner: item if inner == "steps" else _resized(item, old, new, inner)
+            inner: item if inner in ("steps", "threads") else _resized(item, old, new, inner)
             for inner, item in value.items()
         }
     if isinstance(value, list) and key in ("global", "args"):

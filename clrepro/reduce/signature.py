@@ -53,14 +53,18 @@ def driver_frames(failure: Failure) -> tuple[str, ...]:
     )[:_FRAMES]
 
 
-def tightened(document: Document, failure: Failure, names: tuple[str, ...]) -> Signature:
-    """Returns the signature of the first run's failure. `names` are those of the failing step."""
+def tightened(document: Document, failure: Failure, names: tuple[str, ...], is_in_thread: bool = False) -> Signature:
+    """Returns the signature of the first run's failure. `names` are those of the failing step.
+
+    `is_in_thread` says that the step is in one of several lists of `threads`, any of which may fail first.
+    """
     symptom = failure.symptom
     fitting = _fitting(as_list(document.get("observed", {})), failure, names)
     stated = fitting[0] if fitting else {}
-    is_pinned = symptom not in (Symptom.HANG, Symptom.CRASH) or "step" in stated
+    is_pinned = not (symptom in (Symptom.HANG, Symptom.CRASH) or is_in_thread) or "step" in stated
     # A crash on one of the driver's threads surfaces in whichever call the host happens to be in.
     is_elsewhere = symptom == Symptom.CRASH and not (failure.threads and failure.threads[0].name == "main")
+    is_elsewhere |= len(failure.pending) > 1  # which of several threads is named is a matter of timing
     complaint = (
         re.search(r"\berror: (.+)", failure.build_log or "") if symptom == Symptom.BUILD_FAILURE else None
     )

@@ -1,14 +1,17 @@
 """The passes that take steps, objects and orderings away."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from clrepro.errors import InputError
-from clrepro.reduce.candidate import TAG, Candidate, without_keys, without_references
+from clrepro.reduce.candidate import TAG, Candidate, is_group, without_keys, without_references
 from clrepro.reduce.flow import Tag
 from clrepro.reduce.reduction import Reduction
 from clrepro.reduce.values import unexpecting
+from clrepro.reduce.measurements import comparisons, twin_steps
+from clrepro.results.verdict import Symptom
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document
 
 Item = TypeVar("Item")
@@ -28,8 +31,8 @@ def minimise(items: Callable[[], Sequence[Item]], remove: Callable[[Sequence[Ite
 
 
 def _removable(candidate: Candidate, needed: Collection[Tag]) -> list[Tag]:
-    """Returns the steps that may go. A repeat is none of them, since it goes with its last step."""
-    return [tag for tag, step in candidate.steps.items() if tag not in needed and "steps" not in step]
+    """Returns the steps that may go. A repeat or `threads` is none, since it goes with its last step."""
+    return [tag for tag, step in candidate.steps.items() if tag not in needed and not is_group(step)]
 
 
 def _unused(candidate: Candidate, anchors: Collection[Tag]) -> list[Tag]:
@@ -105,19 +108,21 @@ def fewer_objects(reduction: Reduction) -> None:
     )
 
 
-def _unrolled(holder: Document) -> Document:
+def _unrolled(steps: list[Document], measured: Collection[Tag]) -> list[Document]:
     """Returns the steps with each plain repeat of one round replaced by its body."""
-    steps: list[Document] = []
-    for step in (_unrolled(inner) if "steps" in inner else inner for inner in holder.get("steps", ())):
-        steps += step["steps"] if step.get("repeat") == 1 and "timeout" not in step else [step]
-    return holder | {"steps": steps}
+    result: list[Document] = []
+    for step in (with_inner_lists(step, lambda inner: _unrolled(inner, measured)) for step in steps):
+        is_plain = step.get("repeat") == 1 and not step.keys() & {"timeout", "time"} and step[TAG] not in measured
+        result += step["steps"] if is_plain else [step]
+    return result
 
 
 def fewer_rounds(reduction: Reduction) -> None:
+    """Shortens each loop. Twin loops in a timed step and in its reference shrink together."""
+
     def offer(tag: Tag, rounds: int) -> bool:
-        candidate = reduction.best.changing(
-            lambda step: step | {"repeat": rounds} if step[TAG] == tag else step
-        )
+        tags = {tag, dict(twin_steps(reduction.best)).get(tag)}
+        candidate = reduction.best.changing(lambda step: step | {"repeat": rounds} if step[TAG] in tags else step)
         return reduction.offer(candidate)
 
     for tag in [tag for tag, step in reduction.best.steps.items() if step.get("repeat", 1) > 1]:
@@ -127,13 +132,23 @@ def fewer_rounds(reduction: Reduction) -> None:
         while enough - too_few > max(1, enough // 16):  # the exact number is not worth more replays
             middle = min(too_few * 4, (too_few + enough) // 2)
             too_few, enough = (too_few, middle) if offer(tag, middle) else (middle, enough)
-    reduction.offer(reduction.best.with_document(_unrolled(reduction.best.document)))
+    best = reduction.best
+    references = {reference[TAG] for _, reference in comparisons(best)}
+    reduction.offer(best.with_document(with_inner_lists(best.document, lambda steps: _unrolled(steps, references))))
+
+
+def fewer_twin_steps(reduction: Reduction) -> None:
+    """Removes a step from a timed step and from its reference together."""
+    minimise(
+        lambda: twin_steps(reduction.best),
+        lambda pairs: reduction.offer(reduction.best.without([tag for pair in pairs for tag in pair])),
+    )
 
 
 def _renamed(value: Any, names: dict[str, str]) -> Any:
     if isinstance(value, dict):
         return {
-            key: item if key in ("steps", "kernel") else _renamed(item, names) for key, item in value.items()
+            key: item if key in ("steps", "threads", "kernel") else _renamed(item, names) for key, item in value.items()
         }
     if isinstance(value, list):
         return [_renamed(item, names) for item in value]
@@ -186,26 +201,31 @@ def fewer_waits(reduction: Reduction) -> None:
 
 
 def plainer_steps(reduction: Reduction) -> None:
-    """Drops the events that nothing waits for, and the checks of values that are not the bug."""
+    """Drops the events that nothing waits for, and the checks and measurements that are not the bug."""
 
-    def edits() -> list[tuple[Tag, str]]:
+    def edits() -> Iterator[tuple[Tag, str]]:
         best = reduction.best
         named = {tag for names in best.flow.mentions.values() for makers in names.values() for tag in makers}
-        return [
-            (tag, "event") for tag, step in best.steps.items() if "event" in step and tag not in named
-        ] + [
-            (tag, "expect")
-            for tag, step in best.steps.items()
-            if tag != best.target and unexpecting(step) != step
-        ]
+        for tag, step in best.steps.items():
+            # A loop with `leak` cannot lose the release of an event before it loses the event.
+            if "event" in step and (tag not in named or reduction.signature.symptom == Symptom.LEAK):
+                yield tag, "event"
+            if tag in best.flow.plain_counts and "times" in step:
+                yield tag, "times"  # then it follows the loop around its callback
+            if tag != best.target:
+                yield from ((tag, key) for key in ("time", "leak") if key in step)
+                yield from [(tag, "expect")] if unexpecting(step) != step else []
 
     def remove(chosen: Sequence[tuple[Tag, str]]) -> bool:
-        wanted = set(chosen)
+        best, wanted = reduction.best, set(chosen)
 
-        def change(step: Document) -> Document:
+        def change(step: Document) -> Document | None:
             step = unexpecting(step) if (step[TAG], "expect") in wanted else step
-            return without_keys(step, "event") if (step[TAG], "event") in wanted else step
+            step = without_keys(step, *(key for key in step if key != "expect" and (step[TAG], key) in wanted))
+            mentions = best.flow.mentions.get(step[TAG], {}).items()
+            lost = [name for name, makers in mentions if any((maker, "event") in wanted for maker in makers)]
+            return without_references(step, lost) if lost else step
 
-        return reduction.offer(reduction.best.changing(change))
+        return reduction.offer(best.changing(change))
 
-    minimise(edits, remove)
+    minimise(lambda: list(edits()), remove)
