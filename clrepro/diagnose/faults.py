@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from clrepro.diagnose.bench import OCLGRIND_WITNESS, Bench
 from clrepro.diagnose.outcome import Fault
@@ -20,7 +21,7 @@ from clrepro.spec.problems import SpecPath
 from clrepro.spec.writer import flow_text
 
 # These break OpenCL's rules whether or not a run fails. The other kinds count once they explain a failure.
-_ALWAYS_FAULTS = (FindingKind.DEADLOCK, FindingKind.RACE, FindingKind.RELEASED, FindingKind.ARGUMENTS)
+_ALWAYS_FAULTS = (FindingKind.DEADLOCK, FindingKind.RACE, FindingKind.RELEASED, FindingKind.CALLBACK, FindingKind.ARGUMENTS)
 _NO_UNSET_VARIABLES = '#pragma clang diagnostic error "-Wuninitialized"\n#line 1\n'
 _FLAWS_OF_THE_SPEC = (FindingKind.HEADER, FindingKind.DATA, FindingKind.UNFILLED, FindingKind.VACUOUS)
 
@@ -78,12 +79,12 @@ def _blame_for(findings: Iterable[Finding], spec: Spec, is_complete: bool) -> Bl
 
 def _quoted_step(spec: Spec, where: SpecPath) -> str:
     """Returns a step with its text, since the user of an application never sees its capture."""
-    step, numbers = spec.document, list[str]()
-    for key, index in zip(where[::2], where[1::2], strict=False):
-        if key == "steps" and isinstance(index, int):
-            step, numbers = step["steps"][index], [*numbers, str(index + 1)]
-    if not numbers:
+    numbers = [str(part + 1) for part in where if isinstance(part, int)]
+    if where[:1] != ("steps",) or not numbers:
         return ".".join(map(str, where))
+    step: Any = spec.document
+    for part in where[: max(at for at, part in enumerate(where, 1) if isinstance(part, int))]:
+        step = step[part]
     text = flow_text(without_keys(step, "id", "expect", "tolerance", "timeout"))
     return f"step {step.get('id') or '#' + '.'.join(numbers)}, {shortened(text, 200)}"
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from clrepro.isolate.programs import from_source
 from clrepro.plan.lowering import all_steps
 from clrepro.spec.expectations import without_check
+from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document, as_list
 
 CONTROL = "unoptimised"
@@ -17,8 +18,10 @@ def without_keys(document: Document, *keys: str) -> Document:
 
 
 def _with_steps(holder: Document, change: Callable[[Document], Document]) -> Document:
-    steps = [_with_steps(step, change) if "steps" in step else change(step) for step in holder["steps"]]
-    return holder | {"steps": steps}
+    def changed(steps: list[Document]) -> list[Document]:
+        return [with_inner_lists(change(step), changed) for step in steps]
+
+    return holder | {"steps": changed(holder["steps"])}
 
 
 def without_checks(capture: Document) -> Document:

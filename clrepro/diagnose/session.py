@@ -114,7 +114,8 @@ class _Road:
             return bool(causes.faults)
         if failure is None:
             return False
-        if failure.symptom == Symptom.WRONG_RESULT:
+        is_of_callback = failure.mismatch is None and spec.plans[None].is_concurrent
+        if failure.symptom == Symptom.WRONG_RESULT and not is_of_callback:
             self.wrong_values = spec, result
             return False
         self.bench.say(f"On the suspect device {describe_failure(failure)}.")
@@ -122,13 +123,13 @@ class _Road:
         return True
 
     def failing_spec(self) -> Spec | None:
-        """Returns the spec to replay, or None for an application whose calls all went well."""
+        """Returns the spec to replay, or None for a plain application whose calls all went well."""
         document = self.spec.document
         if self.run is None:
             return self.spec
-        if "observed" in document:
-            return self.bench.saved(rewriting.without_checks(document), self.spec.files)
-        strict = rewriting.with_errors_as_failures(document)
+        strict = None if "observed" in document else rewriting.with_errors_as_failures(document)
+        if strict is None and ("observed" in document or self.spec.plans[None].is_concurrent):
+            strict = rewriting.without_checks(document)  # its `called` steps may fail where no call did
         return self.bench.saved(strict, self.spec.files) if strict else None
 
     def replayed(self, spec: Spec) -> tuple[Spec, Result]:

@@ -4,14 +4,15 @@ Threads run one after another, and a callback's steps run as soon as it is due, 
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from clrepro.errors import InputError
 from clrepro.plan.check import Spec, check_document
 from clrepro.plan.findings import FindingKind
 from clrepro.plan.lowering import all_steps
-from clrepro.plan.simulation import Simulation, Trigger
 from clrepro.plan.ops import Plan
+from clrepro.plan.simulation import Simulation, Trigger
 from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document, SpecPath
 
@@ -35,7 +36,7 @@ def in_one_thread(spec: Spec) -> Spec | None:
         plain = check_document(document | {"steps": steps or [{"repeat": 0, "steps": []}]}, spec.files)
     except InputError:
         return None
-    return None if _deadlocks(plain) and not _deadlocks(spec) else plain
+    return None if _deadlocks(plain) and not _deadlocks(spec) else replace(plain, further_options=spec.further_options)
 
 
 def one_thread_steps(plan: Plan, steps: list[Document]) -> list[Document] | None:

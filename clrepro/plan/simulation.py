@@ -225,7 +225,9 @@ class Simulation:
     def _run(self, step: ops.Step, operations: Iterable[ops.Op]) -> _Progress:
         cursor = self._cursor
         for op in operations:
-            site = Site(step, cursor.position, op, cursor.loops, cursor.stands_for_more, cursor.fork, cursor.copies)
+            site = Site(
+                step, cursor.position, op, cursor.loops, cursor.stands_for_more, cursor.fork, cursor.copies
+            )
             cursor.position += 1
             self._used = []
             match op:

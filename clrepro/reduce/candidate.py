@@ -198,7 +198,7 @@ def is_group(step: Document) -> bool:
 
 
 def rewritten(holder: Document, change: Callable[[Document], Document | None]) -> Document:
-    """Applies `change` to every step. One for which it gives None goes, as does an emptied repeat or thread."""
+    """Applies `change` to every step. One for which it gives None goes, as does an emptied group."""
 
     def changed(steps: list[Document]) -> list[Document]:
         left = (rewritten(step, change) for step in map(change, steps) if step is not None)
@@ -206,9 +206,9 @@ def rewritten(holder: Document, change: Callable[[Document], Document | None]) -
 
     if "steps" not in holder and "threads" not in holder:
         return holder
-    holder = with_inner_lists(holder, changed)
+    holder = dict(with_inner_lists(holder, changed))
     if isinstance(holder.get("threads"), list):
-        return holder | {"threads": list(filter(None, holder["threads"]))}
+        holder["threads"] = list(filter(None, holder["threads"]))
     return without_keys(holder, "steps") if "callback" in holder and not holder["steps"] else holder
 
 

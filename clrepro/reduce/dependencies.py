@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from clrepro.analysis.accesses import access_to, accesses_of, mapped_access
 from clrepro.analysis.definedness import POSSIBLY_UNDEFINED, LastWriters
 from clrepro.analysis.hazards import Hazard, HazardKind
+from clrepro.analysis.ordering import Command
 from clrepro.analysis.stream import Access, Call, CLObject, Kernel, Mapping, Memory, Operation
 from clrepro.data.values import Data, File
 from clrepro.opencl.constants import COUNT_QUERIES
@@ -16,7 +17,6 @@ from clrepro.plan.simulation import HostBlock, Simulation, Site
 from clrepro.reduce.flow import STDOUT, Flow, Tag
 from clrepro.spec.files import Files
 from clrepro.spec.problems import SpecPath
-from clrepro.analysis.ordering import Command
 
 # A step can do without the objects that it names in these.
 _TIDYING = (Action.RETAIN, Action.RELEASE, Action.FINISH, Action.FLUSH)
@@ -138,7 +138,9 @@ class _DependencyFinder:
     def note_callbacks(self) -> None:
         """Ties a callback's steps to it, and records the callbacks that may still run at the exit."""
         simulation = self.simulation
-        awaited = {callback.registration for group in simulation.awaited_callbacks.values() for callback in group}
+        awaited = {
+            callback.registration for group in simulation.awaited_callbacks.values() for callback in group
+        }
         for operation, site in simulation.sites.items():
             if isinstance(operation, Call) and isinstance(prepared := site.step.ops[0], ops.Callback):
                 tag = self._tags[operation]
@@ -152,7 +154,9 @@ class _DependencyFinder:
         sites, ordering = self.simulation.sites, self._ordering
         steps = {step.where: step for step, _ in ops.walk(self.plan.steps)}
         leaking = [where for where, step in steps.items() if step.leak_limit is not None]
-        timed = [where for where, step in steps.items() if step.timing and step.timing.rounds < _TYPICAL_ROUNDS]
+        timed = [
+            where for where, step in steps.items() if step.timing and step.timing.rounds < _TYPICAL_ROUNDS
+        ]
 
         def enclosing(operation: Operation | None, places: list[SpecPath]) -> SpecPath | None:
             where = sites[operation].step.where if operation else ()
@@ -233,7 +237,9 @@ class _DependencyFinder:
 
     def _describe_failures(self, events: Iterable[Command]) -> Hashable:
         signals = self._ordering.signals
-        return frozenset((self._tags[event.call], signals[event].values["execution_status"]) for event in events)
+        return frozenset(
+            (self._tags[event.call], signals[event].values["execution_status"]) for event in events
+        )
 
     def _note_host_work(self, op: ops.Op, operation: Operation, tag: Tag) -> None:
         match op:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from clrepro.plan.lowering import all_steps
 from clrepro.reduce.candidate import nested_steps, without_keys
 from clrepro.reduce.reduction import Reduction
 from clrepro.spec.problems import Document, as_list

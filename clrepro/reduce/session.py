@@ -41,7 +41,9 @@ def spare_variants(reduction: Reduction) -> None:
     reduction.offer(without_spare_variants(reduction.best))
 
 
-_FIRST = _named(steps.unlaunched_programs, concurrency.one_thread, self_contained_steps, snapshot, steps.slicing)
+_FIRST = _named(
+    steps.unlaunched_programs, concurrency.one_thread, self_contained_steps, snapshot, steps.slicing
+)
 _KEEPING_VALUES = _named(
     *(concurrency.fewer_threads, steps.fewer_steps, steps.fewer_twin_steps),
     *(steps.fewer_objects, steps.fewer_rounds, steps.fewer_queues),

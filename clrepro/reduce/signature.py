@@ -53,7 +53,9 @@ def driver_frames(failure: Failure) -> tuple[str, ...]:
     )[:_FRAMES]
 
 
-def tightened(document: Document, failure: Failure, names: tuple[str, ...], is_in_thread: bool = False) -> Signature:
+def tightened(
+    document: Document, failure: Failure, names: tuple[str, ...], is_in_thread: bool = False
+) -> Signature:
     """Returns the signature of the first run's failure. `names` are those of the failing step.
 
     `is_in_thread` says that the step is in one of several lists of `threads`, any of which may fail first.

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from clrepro.errors import InputError
 from clrepro.reduce.candidate import TAG, Candidate, is_group, without_keys, without_references
 from clrepro.reduce.flow import Tag
+from clrepro.reduce.measurements import comparisons, twin_steps
 from clrepro.reduce.reduction import Reduction
 from clrepro.reduce.values import unexpecting
-from clrepro.reduce.measurements import comparisons, twin_steps
 from clrepro.results.verdict import Symptom
 from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document
@@ -112,7 +112,9 @@ def _unrolled(steps: list[Document], measured: Collection[Tag]) -> list[Document
     """Returns the steps with each plain repeat of one round replaced by its body."""
     result: list[Document] = []
     for step in (with_inner_lists(step, lambda inner: _unrolled(inner, measured)) for step in steps):
-        is_plain = step.get("repeat") == 1 and not step.keys() & {"timeout", "time"} and step[TAG] not in measured
+        is_plain = (
+            step.get("repeat") == 1 and not step.keys() & {"timeout", "time"} and step[TAG] not in measured
+        )
         result += step["steps"] if is_plain else [step]
     return result
 
@@ -122,7 +124,9 @@ def fewer_rounds(reduction: Reduction) -> None:
 
     def offer(tag: Tag, rounds: int) -> bool:
         tags = {tag, dict(twin_steps(reduction.best)).get(tag)}
-        candidate = reduction.best.changing(lambda step: step | {"repeat": rounds} if step[TAG] in tags else step)
+        candidate = reduction.best.changing(
+            lambda step: step | {"repeat": rounds} if step[TAG] in tags else step
+        )
         return reduction.offer(candidate)
 
     for tag in [tag for tag, step in reduction.best.steps.items() if step.get("repeat", 1) > 1]:
@@ -134,7 +138,9 @@ def fewer_rounds(reduction: Reduction) -> None:
             too_few, enough = (too_few, middle) if offer(tag, middle) else (middle, enough)
     best = reduction.best
     references = {reference[TAG] for _, reference in comparisons(best)}
-    reduction.offer(best.with_document(with_inner_lists(best.document, lambda steps: _unrolled(steps, references))))
+    reduction.offer(
+        best.with_document(with_inner_lists(best.document, lambda steps: _unrolled(steps, references)))
+    )
 
 
 def fewer_twin_steps(reduction: Reduction) -> None:
@@ -148,7 +154,8 @@ def fewer_twin_steps(reduction: Reduction) -> None:
 def _renamed(value: Any, names: dict[str, str]) -> Any:
     if isinstance(value, dict):
         return {
-            key: item if key in ("steps", "threads", "kernel") else _renamed(item, names) for key, item in value.items()
+            key: item if key in ("steps", "threads", "kernel") else _renamed(item, names)
+            for key, item in value.items()
         }
     if isinstance(value, list):
         return [_renamed(item, names) for item in value]
@@ -221,7 +228,9 @@ def plainer_steps(reduction: Reduction) -> None:
 
         def change(step: Document) -> Document | None:
             step = unexpecting(step) if (step[TAG], "expect") in wanted else step
-            step = without_keys(step, *(key for key in step if key != "expect" and (step[TAG], key) in wanted))
+            step = without_keys(
+                step, *(key for key in step if key != "expect" and (step[TAG], key) in wanted)
+            )
             mentions = best.flow.mentions.get(step[TAG], {}).items()
             lost = [name for name, makers in mentions if any((maker, "event") in wanted for maker in makers)]
             return without_references(step, lost) if lost else step

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clrepro.machine.drivers import NO_OCLGRIND, oclgrind_library
 from clrepro.opencl.functions import LAUNCHES
 from clrepro.plan.check import Spec
+from clrepro.plan.one_thread import in_one_thread
 from clrepro.plan.ops import Call, Check, Plan, walk
 from clrepro.results.judge import judge
 from clrepro.results.record import Ending, Record
@@ -122,8 +123,10 @@ def _run_once(
     return OclgrindRun(report, timed_out=attempt.ending == Ending.HANG)
 
 
-def _from_source(spec: Spec) -> Plan:
-    programs = {}
+def _from_source(whole: Spec) -> Plan:
+    spec, programs = in_one_thread(whole), {}  # Oclgrind is not safe for threads
+    if spec is None:
+        raise _NotRun("one thread cannot make the calls of the spec's threads and callbacks")
     for name, program in spec.document.get("programs", {}).items():
         if not program.keys() & {"source", "code", "link"}:
             raise _NotRun(f"program '{name}' has no OpenCL C source")
