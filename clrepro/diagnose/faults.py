@@ -21,7 +21,13 @@ from clrepro.spec.problems import SpecPath
 from clrepro.spec.writer import flow_text
 
 # These break OpenCL's rules whether or not a run fails. The other kinds count once they explain a failure.
-_ALWAYS_FAULTS = (FindingKind.DEADLOCK, FindingKind.RACE, FindingKind.RELEASED, FindingKind.CALLBACK, FindingKind.ARGUMENTS)
+_ALWAYS_FAULTS = (
+    FindingKind.DEADLOCK,
+    FindingKind.RACE,
+    FindingKind.RELEASED,
+    FindingKind.CALLBACK,
+    FindingKind.ARGUMENTS,
+)
 _NO_UNSET_VARIABLES = '#pragma clang diagnostic error "-Wuninitialized"\n#line 1\n'
 _FLAWS_OF_THE_SPEC = (FindingKind.HEADER, FindingKind.DATA, FindingKind.UNFILLED, FindingKind.VACUOUS)
 

@@ -36,7 +36,11 @@ def in_one_thread(spec: Spec) -> Spec | None:
         plain = check_document(document | {"steps": steps or [{"repeat": 0, "steps": []}]}, spec.files)
     except InputError:
         return None
-    return None if _deadlocks(plain) and not _deadlocks(spec) else replace(plain, further_options=spec.further_options)
+    return (
+        None
+        if _deadlocks(plain) and not _deadlocks(spec)
+        else replace(plain, further_options=spec.further_options)
+    )
 
 
 def one_thread_steps(plan: Plan, steps: list[Document]) -> list[Document] | None:

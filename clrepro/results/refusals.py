@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clrepro.machine.likeness import Likeness
-from clrepro.opencl.constants import constant_name
+from clrepro.opencl.constants import VALUES, constant_name
 from clrepro.opencl.functions import BUILDS, LAUNCHES, Action, names_with
 from clrepro.opencl.types import STRUCTS
 from clrepro.plan.constants import known_value
@@ -53,7 +53,6 @@ _LIMITS: list[tuple[str, list[str], str]] = [
     ("this use of an image format", [*sorted(LAUNCHES), *_IMAGE_COMMANDS], "IMAGE_FORMAT_NOT_SUPPORTED"),
     ("queues with these properties", [], "INVALID_QUEUE_PROPERTIES"),
     ("a property that this call asks for", [], "INVALID_PROPERTY"),
-    ("an available device of this type", [], "DEVICE_NOT_FOUND DEVICE_NOT_AVAILABLE"),
     (
         "this partition into sub-devices",
         ["clCreateSubDevices"],
@@ -91,6 +90,7 @@ def allowed_refusals(document: Document, plan: Plan, likeness: Likeness) -> Iter
             signature = {key: value for key, value in reliance.items() if key not in ("feature", "of")}
             yield Refusal(_LACKS + reliance["feature"], signature, overrules_observed=True)
     yield from _image_refusals(plan)
+    yield from _device_refusals(plan)
     for lack, calls, errors in _LIMITS:
         codes = [error if error == "RETURNED_NULL" else f"CL_{error}" for error in errors.split()]
         yield Refusal(_LACKS + lack, {"error": codes} | ({"call": calls} if calls else {}))
@@ -122,6 +122,19 @@ def _binary_refusals(plan: Plan, driver: str) -> Iterator[Refusal]:
         errors = {"symptom": [Symptom.ERROR.value, Symptom.BUILD_FAILURE.value]}
         yield Refusal(reason, errors, tuple(places), overrules_observed=True)
         yield Refusal(reason, {"symptom": Symptom.CRASH.value}, tuple(places))
+
+
+def _device_refusals(plan: Plan) -> Iterator[Refusal]:
+    """Yields the lack of a type of device. The spec's own device was found, so a list of all has one."""
+    positions = tuple(
+        position
+        for position, call in _calls(plan)
+        if (kind := arguments_of(call).get("device_type")) is not None
+        and not (call.function == "clGetDeviceIDs" and known_value(kind) == VALUES["CL_DEVICE_TYPE_ALL"])
+    )
+    lack = _LACKS + "an available device of this type"
+    yield from [Refusal(lack, {"error": ["CL_DEVICE_NOT_FOUND"]}, positions)] if positions else []
+    yield Refusal(lack, {"error": ["CL_DEVICE_NOT_AVAILABLE"]})
 
 
 def _image_refusals(plan: Plan) -> Iterator[Refusal]:
