@@ -24,7 +24,8 @@ def stack_text(failure: Failure, with_idle: bool = False) -> str:
     groups: dict[object, list[Thread]] = {}
     for thread in threads:
         groups.setdefault(_place(thread), []).append(thread)
-    lines: list[str] = []
+    is_ambiguous = len(threads) > 1 and (len(failure.pending) > 1 or failure.thread is not None)
+    lines = ["(these are the process's threads, numbered by age and not as in the spec)"] * is_ambiguous
     modules: dict[str, str] = {}
     for position, group in enumerate(groups.values()):
         if group[0].state == ThreadState.IDLE and position and not with_idle:

@@ -20,16 +20,16 @@ def working_folder(spec: Spec, scratch: Path) -> Iterator[Path]:
         return
     root, mirror = spec.files.root.resolve(), scratch / "work"
     # A header that is not among the spec's files draws a warning, and a replay of the folder still finds it.
-    may_need_more = spec.further_options or any(spec.problems.values())
-    if may_need_more and sys.platform == "win32":  # an ordinary user cannot make links there
-        yield root
-    elif may_need_more:
+    has_warnings, can_link = any(spec.problems.values()), sys.platform != "win32"
+    if can_link and (has_warnings or spec.further_options):
         yield _mirror_with_parents(root, mirror)
+    elif has_warnings:
+        yield root
     else:
         mirror.mkdir()
         for path in spec.paths:
             (mirror / path).parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copyfile if sys.platform == "win32" else os.symlink)(root / path, mirror / path)
+            (os.symlink if can_link else shutil.copyfile)(root / path, mirror / path)
         yield mirror
 
 
