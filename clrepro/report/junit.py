@@ -50,8 +50,9 @@ def explanation(run: Outcome) -> tuple[str, str]:
     """Returns one line on the outcome of a run or a variant, and the details."""
     failure = run.failure
     why = run.reason or (failure and phrases.failure_line(failure))
-    threads = Bullets([pending.describe() for pending in failure.pending] if failure else [])
-    details = plain_text([threads, *failure_details(failure)]) if failure else ""
+    lines = [f"step {measurement.step}: {measurement.summary}" for measurement in run.measurements]
+    lines += [pending.describe() for pending in failure.pending] if failure else []
+    details = plain_text([Bullets(lines), *(failure_details(failure) if failure else ())]).lstrip()
     return f"{run.verdict}: {why}" if why else run.verdict.value, details
 
 
