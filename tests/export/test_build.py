@@ -13,6 +13,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.doubles import simulated_amd
 from tests.drivers import BUNDLES, need, need_driver, need_program
 from tests.wine import INTEL
 
@@ -109,6 +110,26 @@ def test_under_wine_on_intels_windows_driver(built, wine, tmp_path):
     assert_pass_crash_and_hang(result, r"intelocl64\.dll")
     assert result["machine"]["os"]["system"] == "Windows"
     assert not list(wine.prefix.glob("drive_c/users/*/**/Temp/clrepro-*"))
+
+
+def test_under_wine_amds_release_name_comes_from_the_registry(built, wine, tmp_path):
+    display, system = "{4d36e968-e325-11ce-bfc1-08002be10318}", r"HKEY_LOCAL_MACHINE\SYSTEM\CurrentControlSet"
+    driver, device = rf"{system}\Control\Class\{display}\0051", rf"{system}\Enum\PCI\VEN_1002&DEV_6863"
+    (tmp_path / "add.reg").write_text(
+        f'REGEDIT4\n[{driver}]\n"DriverDesc"="Radeon RX Vega"\n'
+        '"RadeonSoftwareEdition"="Adrenalin"\n"RadeonSoftwareVersion"="20.5.1"\n'
+        f'[{device}\\1]\n"ClassGUID"="{display}"\n"Driver"="{display}\\\\0051"\n'
+    )
+    (tmp_path / "remove.reg").write_text(f"REGEDIT4\n[-{driver}]\n[-{device}]\n")
+    program = copied_alone(built / "repro.exe", tmp_path)
+    amd = simulated_amd(["gfx900"])
+    wine.run("regedit", tmp_path / "add.reg")
+    try:
+        env = amd.env | {"OCL_ICD_VENDORS": amd.argument}
+        wine.run(program, driver="pocl-3.1", env=env, cwd=program.parent)
+    finally:
+        wine.run("regedit", tmp_path / "remove.reg")
+    assert result_beside(program)["label"] == "Adrenalin 20.5.1"
 
 
 def test_under_wine_without_opencl(built, wine, tmp_path):
