@@ -71,6 +71,9 @@ class _Surveyor:
                 continue
             if call and call.action is Action.LAUNCH:
                 self._launch(site, call)
+            elif call and call.commands:
+                for command in (command for command in call.commands if command.action is Action.LAUNCH):
+                    self._launch(site, command, is_recorded=True)
             elif call:
                 self._follow(site, call)
             for access in accesses_of(operation):
@@ -111,7 +114,7 @@ class _Surveyor:
         if isinstance(block, HostBlock) and block.data and not self.writes[block]:
             argument.value, argument.is_lost = content(block.data, self.pool.folder)[place.offset :], False
 
-    def _launch(self, site: Site, call: Call) -> None:
+    def _launch(self, site: Site, call: Call, is_recorded: bool = False) -> None:
         kernel, counts = call.get(Role.SUBJECT), self.found.counts
         facts = kernel.facts if isinstance(kernel, Kernel) else KernelFacts("")
         name = facts.name or "(unnamed)"
@@ -123,6 +126,8 @@ class _Surveyor:
         counts[name] += 1
         launch = Launch(counts.total(), site.step.name, name, facts)
         try:
+            if is_recorded:
+                raise CannotIsolate("it is part of a command buffer")
             if not facts.name:
                 raise CannotIsolate("only the driver knows which kernel it is")
             launch.program = self.programs.declare(kernel.program)

@@ -62,6 +62,7 @@ CASES = [
     ([FREE, BUMP], "released"),
     ([FREE, "{query: CL_MEM_ALLOC_TYPE_INTEL, of: shared}"], None),
     ([OPEN_ALL, BUMP, "release: other"], None),
+    ([OPEN_ALL, BUMP, "finish: queue", "{verify: other, expect: {fill: 1}}"], None),
     ([LIST_OTHER, BUMP, "release: far"], None),
     ([LIST_OTHER, BUMP, "release: other"], "released"),
     ([create(), FILL, COPY, FINALIZE, "release: a", RUN, READ_B], None),

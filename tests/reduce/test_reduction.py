@@ -78,6 +78,25 @@ def test_dropping_the_kernel_before_a_read_is_rejected(reducing):
     assert refusal(reduction, reduction.best.without([1])) == "lost the failing step"
 
 
+def test_a_read_needs_only_the_recorded_commands_that_lead_to_it(reducing):
+    def on_batch(function, arguments=""):
+        return f"{{call: cl{function}KHR, args: {{command_buffer: batch, {arguments}}}}}"
+
+    reduction = reducing(
+        "{call: clCreateCommandBufferKHR, result: batch}",
+        on_batch("CommandFillBuffer", "buffer: b, pattern: {int: 1}, size: 4, sync_point: filled"),
+        "{set_arg: bump, index: 0, value: a}",
+        on_batch("CommandNDRangeKernel", "kernel: bump, global_work_size: 4, sync_point_wait_list: [filled]"),
+        on_batch("FinalizeCommandBuffer"),
+        on_batch("EnqueueCommandBuffer"),
+        READ,
+    )
+    assert cone(reduction) == [1, 3, 4, 5, 6, 7]
+    assert not reduction.inspected(reduction.best.without([2]), reduction.best)
+    for needed in (4, 6):
+        assert refusal(reduction, dropping(reduction, needed)) == "changed values"
+
+
 def test_a_good_driver_cannot_vouch_for_uninitialised_memory(reducing):
     steps = "{fill_buffer: blank, value: 0}", "{kernel: bump, args: [blank], global: 4}"
     reduction = reducing(*steps, "{read: blank, expect: {fill: 1}}", good=True)
