@@ -595,7 +595,7 @@ class Simulation:
     def _launch(self, call: Call, kernel: Kernel) -> None:
         call.bound = tuple(kernel.bound.values())
         self._used += filter(None, (argument.passed_object for argument in call.bound))
-        if kernel.has_exec_info:
+        if kernel.reachable:
             call.bound += indirect_arguments(kernel, self._svm)
         if self._hidden_state:
             call.accesses = [*accesses_of(call), *self._hidden_state(call)]

@@ -227,9 +227,11 @@ def without_references(step: Document, names: Collection[str]) -> Document | Non
 
     changed = pruned(step)
     if isinstance(step.get("args"), dict) and (arguments := pruned(step["args"])) != step["args"]:
-        if step["args"].keys() - arguments.keys() - {"event_wait_list"}:
+        if step["args"].keys() - arguments.keys() - {"event_wait_list", "sync_point_wait_list"}:
             return None
-        changed["args"] = without_keys(arguments, "num_events_in_wait_list", "num_events")
+        changed["args"] = without_keys(
+            arguments, "num_events_in_wait_list", "num_events", "num_sync_points_in_wait_list"
+        )
     return changed if changed.keys() & {*VERBS, "repeat", "threads", "callback", "called"} else None
 
 

@@ -82,6 +82,7 @@ class _DependencyFinder:
         self._descriptions: dict[Operation, Hashable] = {}  # all but the data that decides what each does
         self._open_maps: dict[Mapping, Tag] = {}
         self._recorders: dict[Call, Call] = {}  # each recorded command, and the call that recorded it
+        self._runs: dict[Operation, Tag] = {}  # for each run of a recorded command, the step that enqueued it
         self._stdout = Memory("stdout", size=1)
         self._program_variables: dict[CLObject | None, Memory] = {}
 
@@ -106,20 +107,23 @@ class _DependencyFinder:
 
     def note_values(self) -> None:
         """Records whose data each step reads."""
-        writers, sites = LastWriters(), self.simulation.sites
+        writers, sites = LastWriters(), dict(self.simulation.sites)
 
         def note(tag: Tag, description: Hashable, reads: list[Access], site: Site | None) -> None:
             inputs = []
             for access in reads:
                 found = writers.of(access)
                 self.flow.feeds[tag].update(self._tags[writer] for writer in found)
-                origins = frozenset((self._tags[each], _finished_loops(sites[each], site)) for each in found)
+                origins = frozenset(
+                    (self._tags[writer], self._runs.get(writer), _finished_loops(sites[writer], site))
+                    for writer in found
+                )
                 first = self._describe_data(access.root.data) if isinstance(access.root, HostBlock) else None
                 inputs.append((first, origins))
             self.flow.input_fingerprints[tag].add((description, tuple(inputs)))
 
-        for operation, contents in self.simulation.scheduled():
-            if operation in self._descriptions:
+        for scheduled, contents in self.simulation.scheduled():
+            for operation in self._parts(scheduled, sites):
                 tag, reads = self._tags[operation], [each for each in accesses_of(operation) if each.reads]
                 note(tag, self._descriptions[operation], reads, sites[operation])
                 on_device = (access for access in reads if not isinstance(access.root, HostBlock))
@@ -128,6 +132,19 @@ class _DependencyFinder:
                 writers.follow(operation)
         if self.spec.checks_stdout:
             note(STDOUT, "printed", [access_to(self._stdout, writes=False)], None)
+
+    def _parts(self, operation: Operation, sites: dict[Operation, Site]) -> Iterator[Operation]:
+        """Yields the operation, or each command that it runs, as the doing of the step that recorded it."""
+        commands = operation.commands if isinstance(operation, Call) else ()
+        if operation in self._descriptions and not commands:
+            yield operation
+        for command in commands:
+            part, recorder = Operation(accesses=accesses_of(command)), self._recorders[command]
+            self._tags[part], self._runs[part] = self._tags[recorder], self._tags[operation]
+            self._descriptions[part] = self._descriptions[recorder], self._descriptions[operation]
+            self.flow.feeds[self._tags[part]].add(self._runs[part])
+            sites[part] = sites[operation]
+            yield part
 
     def note_hazards(self) -> None:
         """Records what would be the spec's fault, and ties each user event to its signal."""
@@ -280,7 +297,7 @@ class _DependencyFinder:
             self._note_tidying(op.args[-1], tag)
             self._descriptions[call] = op.function, failures
         else:
-            if waits := call.function.by_role.get(Role.WAITS):
+            if waits := call.function.by_role.get(Role.WAITS) or call.function.by_role.get(Role.SYNC_WAITS):
                 self._mention(arguments.pop(waits.name), tag)
                 del arguments[waits.length or ""]
             arguments.pop(call.function.name_of(Role.EVENT), None)
@@ -323,11 +340,6 @@ class _DependencyFinder:
             settings = self._note_launch(call, kernel, tag) if isinstance(kernel, Kernel) else None
             description = description, settings
             self._recorders[call.recorded] = call
-        elif call.action is Action.RUN_RECORDED:
-            recorders = [self._recorders[command] for command in call.commands]
-            self.flow.feeds[tag].update(self._tags[recorder] for recorder in recorders)
-            self.flow.launches.add(tag)
-            description = description, tuple(self._descriptions[recorder] for recorder in recorders)
         elif call.action is Action.LAUNCH and isinstance(subject, Kernel):
             description = description, self._note_launch(call, subject, tag)
         elif isinstance(call.result, Mapping):
