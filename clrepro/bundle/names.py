@@ -9,6 +9,7 @@ from clrepro.spec.files import inside_path
 from clrepro.spec.problems import Document, describe_value, items_under
 
 MANIFEST, README, CLINFO, ENVIRONMENT = "manifest.json", "README.txt", "clinfo.txt", "environment.json"
+SIGNPOST = "0-START-HERE.txt"
 RESULTS, EVIDENCE, ATTACHMENTS = "results/", "evidence/", "attachments/"
 DERIVED = (MANIFEST, README, "report.md", "report.txt", "report.html")  # made afresh with each write
 _RESERVED = (SPEC_NAME, CLINFO, ENVIRONMENT, *DERIVED)

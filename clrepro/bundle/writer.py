@@ -16,7 +16,6 @@ from clrepro.bundle import names, provenance
 from clrepro.bundle.archive import is_packed
 from clrepro.bundle.members import Member, json_member
 from clrepro.bundle.reader import Bundle, open_bundle
-from clrepro.bundle.readme import readme
 from clrepro.bundle.repacking import Contents
 from clrepro.bundle.results import distinct, member_name
 from clrepro.bundle.tickets import ticket_of
@@ -99,7 +98,7 @@ def as_packed(bundle: Bundle) -> Iterator[Bundle]:
         yield bundle
         return
     with scratch_folder() as scratch:
-        _write(bundle, scratch / "bug.zip", _members_of(bundle), ())
+        _write(bundle, scratch / "bug.zip", _members_of(bundle), (), is_for_people=False)
         with open_bundle(scratch / "bug.zip") as packed:
             yield packed
 
@@ -148,6 +147,7 @@ def _write(
     target: Path,
     members: Mapping[str, Member],
     results: Sequence[Result],
+    is_for_people: bool = True,
 ) -> None:
     unique = list(distinct(results).values())
     members = {name: member for name, member in members.items() if not name.startswith(names.RESULTS)}
@@ -159,7 +159,7 @@ def _write(
         if any(result.bundle != bundle.spec.id for result in unique):
             raise InputError("a file of the spec has changed since it was replayed; pack it again")
         rest = {name: member for name, member in members.items() if name not in listed}
-        rest |= _derived(bundle, target, members, unique)
+        rest |= _derived(bundle, target, members, unique) if is_for_people else {}
         listed |= {name: _add(archive, name, member) for name, member in rest.items()}
         manifest = {"clrepro": FORMAT, "version": __version__, "bundle": bundle.spec.id, "files": listed}
         _add(archive, names.MANIFEST, json_member(manifest))
@@ -168,11 +168,15 @@ def _write(
 def _derived(
     bundle: Bundle, target: Path, members: Mapping[str, Member], results: list[Result]
 ) -> dict[str, Member]:
-    """Returns the README and the reports, which are made afresh from all the other members."""
+    """Returns the README and the reports, which are made afresh, and the short C file if it is missing."""
+    from clrepro.bundle.readme import readme, signpost
+    from clrepro.bundle.short_file import short_members
     from clrepro.report.formats import report_members
 
-    reports = report_members(ticket_of(bundle, target.name, results, members))
-    derived = {names.README: readme(bundle.spec, [*members, *reports]).encode(), **reports}
+    derived = report_members(ticket_of(bundle, target.name, results, members))
+    derived |= short_members(bundle.spec, members)
+    text = readme(bundle.spec, [*members, *derived])
+    derived = signpost(bundle.spec, members) | {names.README: text.encode()} | derived
     return {name: Member.of(content) for name, content in derived.items()}
 
 

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -43,7 +44,12 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     application.callback()(_root)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         module = importlib.import_module(f"clrepro.cli.{'import_' if name == 'import' else name}")
-        application.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
+        # Left to itself, the list of commands cuts each description off at the end of its line.
+        summary = re.split(r"(?<=\.)\s+(?=[A-Z`])", module.command.__doc__ or "", maxsplit=1)[0]
+        settings = getattr(module, "SETTINGS", None)
+        application.command(name, short_help=" ".join(summary.split()), context_settings=settings)(
+            module.command
+        )
     return application
 
 

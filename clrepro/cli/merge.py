@@ -1,5 +1,3 @@
-import glob
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +11,7 @@ from clrepro.bundle.returns import ReturnedResult, read_returned
 from clrepro.bundle.writer import add_results, check_saving
 from clrepro.cli.common import ArchivePath, say, warn
 from clrepro.cli.returned_results import headline
+from clrepro.cli.wildcards import expanded
 from clrepro.errors import InputError
 from clrepro.export.results import rejudged
 from clrepro.machine.privacy import scrub
@@ -20,11 +19,6 @@ from clrepro.machine.release import recorded_release
 from clrepro.plan.check import Spec
 from clrepro.results.result import Result
 from clrepro.terminal import one_line
-
-
-def _matching(pattern: Path) -> list[Path]:
-    found = glob.glob(str(pattern).replace("[", "[[]"))  # noqa: PTH207 (the pattern may be absolute)
-    return sorted(map(Path, found)) or [pattern]
 
 
 def command(
@@ -44,8 +38,7 @@ def command(
     ] = False,
 ) -> None:
     """Add results from other machines to an archive."""
-    if sys.platform == "win32":  # its shells leave wildcards to the program
-        sources = [found for source in sources for found in _matching(source)]
+    sources = expanded(sources)
     with open_bundle(archive) as bundle:
         if bundle.archive is None:
             raise InputError(f"{archive} is no archive; make one with `clrepro pack`")

@@ -1,5 +1,6 @@
+import json
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,10 @@ from clrepro.bundle.provenance import provenance_of
 from clrepro.bundle.reader import Bundle
 from clrepro.bundle.tickets import stored_clinfos
 from clrepro.cli.common import open_input, say
+from clrepro.cli.overview import Entry, overview_json, overview_lines
 from clrepro.cli.replay_output import table_lines
 from clrepro.cli.returned_results import clinfo_of, loose_results, show_returned
+from clrepro.cli.wildcards import expanded
 from clrepro.errors import InputError
 from clrepro.machine.clinfo_reader import parse_clinfo
 from clrepro.machine.selector import describe
@@ -27,35 +30,63 @@ from clrepro.terminal import one_line
 
 
 def command(
-    source: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="A spec, an archive, or a result as it was sent.")
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Specs, archives, or results as they were sent.")
     ],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the inputs and their groups as JSON.")
+    ] = False,
     as_clinfo: Annotated[
         bool, typer.Option("--clinfo", help="Print only the machines of the results, as clinfo text.")
     ] = False,
 ) -> None:
-    """Describe a spec, an archive or a result. Runs nothing."""
+    """Describe a spec, an archive or a result, or group many by their bundle and failure. Runs nothing."""
+    sources = list(dict.fromkeys(expanded(sources)))
+    if as_clinfo and (as_json or sources[1:]):
+        raise InputError("--clinfo takes one input, and does not go with --json")
+    if as_json or sources[1:]:
+        _show_overview(sources, as_json)
+        return
+    with _opened(sources[0]) as (bundle, results):
+        if as_clinfo:
+            say(clinfo_of(results, sources[0]))
+        elif bundle:
+            lines = [*_summary(bundle.spec)]
+            for heading, items in _sections(bundle).items():
+                lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
+            say(*lines)
+        else:
+            for result in results:
+                show_returned(result)
+
+
+@contextmanager
+def _opened(source: Path) -> Iterator[tuple[Bundle | None, list[Result]]]:
+    """Provides an input's bundle, if it has one, and its results."""
     with ExitStack() as stack:
         try:
             bundle = stack.enter_context(open_input(source))
         except InputError as refusal:
-            _show_results(loose_results(source, refusal), source, as_clinfo)
-            return
-        if as_clinfo:
-            _show_results(bundle.results, source, as_clinfo)
-            return
-        lines = [*_summary(bundle.spec)]
-        for heading, items in _sections(bundle).items():
-            lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
-        say(*lines)
+            bundle, results = None, loose_results(source, refusal)
+        yield bundle, bundle.results if bundle else results
 
 
-def _show_results(results: list[Result], source: Path, as_clinfo: bool) -> None:
-    if as_clinfo:
-        say(clinfo_of(results, source))
+def _show_overview(sources: list[Path], as_json: bool) -> None:
+    """Describes all the inputs that can be read, and only then complains of the others."""
+    entries, errors = [], []
+    for source in sources:
+        try:
+            with _opened(source) as (bundle, results):
+                entries.append(Entry.of(source, bundle, results))
+        except (InputError, OSError) as error:
+            entries.append(Entry.of_error(source, error))
+            errors.append(str(error))
+    if as_json:
+        print(json.dumps(overview_json(entries), indent=1))
     else:
-        for result in results:
-            show_returned(result)
+        say(*overview_lines(entries))
+    if errors:
+        raise InputError("\n".join(errors))
 
 
 def _summary(spec: Spec) -> Iterator[str]:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from clrepro.export.short.program import source_to_show
 from clrepro.limits import size_text
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.opencl.functions import LAUNCHES
@@ -96,6 +97,8 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Command(_command(ticket, featured))
     yield Fields(_conditions(document, featured))
     yield from step_blocks(spec, plan, observed.marks)
+    if source := source_to_show(spec):
+        yield Verbatim("The same in C, as one file", source, folded=True, language="c", is_file=True)
     yield Heading("Controls and variants")
     for name in spec.variants[:_MOST_VARIANTS]:
         yield variant_block(spec, name, featured.variants.get(name) if featured else None)

@@ -1,7 +1,9 @@
+import re
 import subprocess
 import sys
 
 import pytest
+import typer
 
 from clrepro.cli import main
 from tests.drivers import BUNDLES, ROOT, need_driver
@@ -100,3 +102,23 @@ def test_a_replay_loads_neither_a_driver_nor_a_heavy_library_into_its_own_proces
     printed = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout
     assert printed.startswith("reproduced")
     assert printed.endswith("set() False\n")
+
+
+@pytest.mark.parametrize("columns", ["40", "80", "200"])
+def test_help_cuts_no_sentence_short(capsys, monkeypatch, columns):
+    def help_of(*command):
+        assert main.status_of([*command, "--help"]) == 0
+        text = "".join(capsys.readouterr().out.split())  # lines may break anywhere, even at a hyphen
+        assert not re.search(r"[a-z]{2},?\.\.\.", text), text
+        return text
+
+    monkeypatch.setenv("COLUMNS", columns)
+    overview, commands = help_of(), typer.main.get_command(main._application([])).commands
+    assert set(commands) == set(main.COMMANDS)
+    for name, command in commands.items():
+        assert command.short_help.endswith(".")
+        assert "".join(command.short_help.split()) in overview
+        own = help_of(name)
+        for text in (command.help, *(parameter.help for parameter in command.params)):
+            assert text.rstrip().endswith("."), (name, text)
+            assert "".join(text.replace("\b", "").split()) in own, (name, text)

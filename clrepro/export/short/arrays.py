@@ -100,21 +100,26 @@ class ArrayWriter:
             index = "i + i / 3" if element.lanes == 3 else "i"
             statement = f"for (size_t i = 0; i < {data.count * element.lanes}; i++) {name}[{index}] = {rule};"
         else:
-            path, offset = self._file(name, data)
-            statement = f"load({name}, {data.size}, {string(path)}, {offset});"
+            return replace(array, statements=self._loading(name, data))
         return replace(array, statements=[statement])
 
-    def _file(self, hint: str, data: Data) -> tuple[str, int]:
-        if isinstance(data.source, File) and not data.source.unpadded:
-            self.loaded[data.source.path] = None
-            return data.source.path, data.source.offset
-        return f"{self.folder}/{self.made.add(hint, '.bin', self._content(data))}", 0
+    def _loading(self, name: str, data: Data) -> list[str]:
+        file, size = data.source, data.size
+        if isinstance(file, File):
+            self.loaded[file.path] = None
+        else:
+            file = File(f"{self.folder}/{self.made.add(name, '.bin', self._content(data))}")
+        lines = [
+            f"load({name}, {size // 4 * 3 if file.unpadded else size}, {string(file.path)}, {file.offset});"
+        ]
+        padding = f"for (size_t i = {_scalars(data)}; i--;) {name}[i] = i % 4 == 3 ? 0 : {name}[i - i / 4];"
+        return lines + [padding] * file.unpadded
 
     def _content(self, data: Data) -> bytes:
         return content_of(data, self.spec_files)
 
     def _rule(self, data: Data) -> str | None:
-        """Returns the value of lane `i` as an expression, or None if no expression gives its very bits."""
+        """Returns the value of lane `i` as an expression, or None for data that follows no rule."""
         element, lanes = data.type, data.count * data.type.lanes
         match data.source:
             case Fill(one):
@@ -129,19 +134,25 @@ class ArrayWriter:
                 )
             case Ramp(start, step) if not element.is_float:
                 return _sum(spell_number(start, element), spell_number(step, element))
-            case Ramp(start, step) if element.scalar != "half":
-                return _float_ramp(start + 0.0, step, lanes, element)
+            case Ramp(start, step):
+                return _rounded(_float_ramp(start + 0.0, step, lanes, element), element)
             case Random(seed, low, high) if not element.is_float:
                 span = int(high) - int(low) + 1
                 bits = f"splitmix64({integer(seed)}, i)" + f" % {integer(span)}" * (span < 2**64)
                 return f"{spell_number(low, element)} + {bits}".removeprefix("0 + ")
-            case Random(seed, low, high) if element.scalar != "half":
-                return f"uniform(splitmix64({integer(seed)}, i), {real(low)}, {real(high)})"
+            case Random(seed, low, high):
+                return _rounded(
+                    f"uniform(splitmix64({integer(seed)}, i), {real(low)}, {real(high)})", element
+                )
         return None
 
 
 def _scalars(data: Data) -> int:
     return data.count * data.type.stored_lanes
+
+
+def _rounded(value: str, element: ElementType) -> str:
+    return f"to_half({value})" if element.scalar == "half" else value
 
 
 def _sum(start: str, step: str) -> str:

@@ -52,15 +52,17 @@ class Comparison(NamedTuple):
         index, position = ("[%zu]", "i") if lanes == 1 else ("[%zu].s%zx", f"i / {lanes}, i % {lanes}")
         report = f'fprintf(stderr, "%s{index}: expected {code}, got {code}\\n", what, {position}, {values});'
         differs = "i % 4 != 3 && " * self.is_padded + self._difference(element)
+        # Below `outliers`, the unsigned difference is huge, so those that are allowed go unmentioned.
+        is_printed = "wrong++" + " - outliers" * ("outliers" in self.bounds) + f" < {_MOST_PRINTED}"
         if lanes > 1:  # an element counts once, so its other lanes are passed over
             loop = braced(
                 "for (size_t i = 0; i < count; i++)",
-                braced(f"if ({differs})", [f"if (wrong++ < {_MOST_PRINTED}) {report}", f"i |= {lanes - 1};"]),
+                braced(f"if ({differs})", [f"if ({is_printed}) {report}", f"i |= {lanes - 1};"]),
             )
         else:
             loop = [
                 "for (size_t i = 0; i < count; i++)",
-                f"{INDENT}if ({differs} && wrong++ < {_MOST_PRINTED})",
+                f"{INDENT}if ({differs} && {is_printed})",
                 2 * INDENT + report,
             ]
         too_many = "wrong > outliers" if "outliers" in self.bounds else "wrong"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clrepro.export.c_text import braced, comment, integer, real
 from clrepro.export.short.arrays import declarator, zeroed
-from clrepro.export.short.devices import requirements
+from clrepro.export.short.devices import requirements, skip
 from clrepro.export.short.layout import RunLayout
 from clrepro.export.short.statements import ShortPrinter
 from clrepro.export.short.support import words_in
@@ -136,11 +136,12 @@ class _RunWriter:
         self.times[timing.key] = f"{seconds}, {timing.rounds}"
         if timing.at_most is not None and layout.run is None:
             reference = self.times[timing.of] if timing.of else "(double[]){1}, 1"
-            if timing.variant:
-                saved = timing.variant, key
-                reference = f"{layout.file.saved[saved].name}, {layout.file.saved_rounds[saved]}"
+            if saved := layout.file.saved.get((timing.variant, key)):
+                reference = f"{saved.name}, {layout.file.saved_rounds[timing.variant, key]}"
             arguments = f'"step {step.number}"', self.times[timing.key], reference, real(timing.at_most)
-            self.judgements.append(f"expect_time({', '.join(arguments)});")
+            is_untimed = timing.variant and not saved
+            judgement = f"expect_time({', '.join(arguments)});"
+            self.judgements.append(skip("the variant does not time this step") if is_untimed else judgement)
         return f"{seconds}[{layout.counter('timed')}]"
 
     def _threads(self, threads: ops.Threads) -> list[str]:

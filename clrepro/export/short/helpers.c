@@ -124,6 +124,12 @@ static double uniform(uint64_t bits, double low, double high) {
     volatile double scaled = (bits >> 11) * 0x1p-53 * (high - low); /* not to be fused with the sum */
     return low + scaled;
 }
+//: to_half
+static cl_half to_half(long double exact) {
+    double near = exact; /* which must not become a tie between two halves by this first rounding */
+    if (near != exact && near == (float)near) near += (exact > near ? 0x1p-40 : -0x1p-40) * fabs(near);
+    return cl_half_from_double(near, CL_HALF_RTE);
+}
 //: ulps
 /* Returns how many steps lie between two floating-point values of this size. */
 static uint64_t ulps(const void *one, const void *other, size_t size) {

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 from clrepro.analysis.source.lookups import SpecHeaders
 from clrepro.analysis.source.search import find_headers
@@ -26,7 +26,7 @@ from clrepro.spec.collector import collector_paused
 from clrepro.spec.files import inside_path
 from clrepro.spec.problems import items_under
 
-SHORT_LINES = 120  # apart from its kernels, a file that a report shows has no more
+_SHOWN_LINES, _SHOWN_CHARACTERS = 120, 12_000  # the lines are those apart from its kernels
 _MOST_COMMENTED_OPERATIONS = 2000  # finding comments means reading the spec again
 
 
@@ -55,12 +55,21 @@ def short_program(spec: Spec, name: str) -> ShortProgram:
         return _Assembly(spec, name).program()
 
 
-def program_to_show(spec: Spec, name: str) -> ShortProgram | None:
-    """Returns the short file if it is short enough for a ticket, and quickly None if it is not."""
-    if sum(1 for _ in islice(ops.walk(spec.plans[None].steps), 2 * SHORT_LINES)) == 2 * SHORT_LINES:
-        return None
-    program = short_program(spec, name)
-    return program if program.own_lines <= SHORT_LINES else None
+def name_in_archive(spec: Spec) -> str:
+    """Returns the name of an archive's short file. It and its data keep clear of the spec's own files."""
+    paths = (*spec.paths, spec.draft.steps_file or "")
+    taken = {path.partition("/")[0].casefold() for path in paths}
+    names = (f"standalone{number if number > 1 else ''}.c" for number in count(1))
+    return next(name for name in names if not {name, data_folder(name)} & taken)
+
+
+def source_to_show(spec: Spec) -> str | None:
+    """Returns an archive's short file if it is all that is needed, and short enough for a ticket."""
+    if sum(1 for _ in islice(ops.walk(spec.plans[None].steps), _SHOWN_LINES)) == _SHOWN_LINES:
+        return None  # without the work of printing it
+    program = short_program(spec, name_in_archive(spec))
+    is_short = program.own_lines <= _SHOWN_LINES and len(program.source) <= _SHOWN_CHARACTERS
+    return program.source if is_short and not (program.spec_paths or program.made) else None
 
 
 def _needed_runs(spec: Spec) -> list[Run]:

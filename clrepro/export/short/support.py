@@ -14,7 +14,7 @@ _TEXT_OR_WORD = re.compile(
     r""""(?:[^"\\\n]+|\\.)*"|'(?:[^'\\\n]|\\.)*'|/\*.*?\*/|(\b[A-Za-z_]\w*)""", re.DOTALL
 )
 _HEADERS = {
-    "CL/cl_half.h": "cl_half_to_float",
+    "CL/cl_half.h": "cl_half_from_double cl_half_to_float",
     "ctype.h": "tolower",
     "math.h": "fabs fma fmal isfinite isnan",
     "pthread.h": "pthread_barrier_t",
