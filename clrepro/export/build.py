@@ -82,9 +82,11 @@ def _write(path: Path, pieces: Iterable[bytes]) -> None:
 
 
 def archive_members(program: Program, targets: Iterable[Target]) -> dict[str, bytes]:
-    """Returns the executables, and their source beside the spec's files unless that would hide one."""
+    """Returns the executables and their source, which lies in a folder so that nobody opens it instead."""
     built = {EXECUTABLES[target]: executable(program, target) for target in targets}
     if not program.folder:
-        return built | program.texts() | program.made
+        is_taken = any(path.partition("/")[0].casefold() == "source" for path in program.paths)
+        texts = {"source/" * (not is_taken) + name: text for name, text in program.texts().items()}
+        return built | texts | program.made
     files = {f"{program.folder}/{path}": b"".join(program.content(path)) for path in program.paths}
     return built | {f"repro-source/{path}": content for path, content in (program.texts() | files).items()}

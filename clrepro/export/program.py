@@ -1,6 +1,5 @@
 """A spec as the files of a C program: repro.c, its header, and what it reads."""
 
-import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,13 +11,13 @@ from clrepro.export.c_text import Identifiers, comment, indented, string
 from clrepro.export.choices import choices, plan_key
 from clrepro.export.constants import STEP_NAME_BYTES
 from clrepro.export.header import header
-from clrepro.export.run_functions import StepComments, run_function
+from clrepro.export.run_functions import run_function
+from clrepro.export.step_comments import step_comments
 from clrepro.export.tables import run_entry
 from clrepro.export.values import MadeFiles
 from clrepro.plan.check import Run, Spec
 from clrepro.plan.ops import walk
 from clrepro.plan.variant_values import reference_variants, run_order
-from clrepro.spec import yaml_text
 from clrepro.version import __version__
 
 SOURCE, HEADER = "repro.c", "repro.h"
@@ -80,7 +79,7 @@ def translate(spec: Spec) -> Program:
         plans = list({plan_key(choice.plan): choice.plan for choice in run_choices if choice.plan}.values())
         recorded = {key for keys in references if run is not None for key in keys.get(run, ())}
         functions[run] = _variant_comment(spec, run) + run_function(
-            name, run, plans, recorded, files, _step_comments(spec, run)
+            name, run, plans, recorded, files, step_comments(spec, run)
         )
         entries[run] = run_entry(spec, run, name, run_choices, plans)
     folder = "files" if any(path.partition("/")[0].casefold() in OWN_NAMES for path in spec.paths) else ""
@@ -133,27 +132,6 @@ def _variant_comment(spec: Spec, run: Run) -> list[str]:
     return comment(
         f"The variant '{run}'" + (", a control: it ought to pass." if run in spec.controls else ".")
     )
-
-
-def _step_comments(spec: Spec, run: Run) -> StepComments:
-    """Returns the spec's comments above or after each step of the main run. A variant's may lie anywhere."""
-    if run is not None or b"#" not in spec.draft.content:
-        return {}
-    text = yaml_text.decode(spec.draft.content)
-    lines, comments, used_lines = text.splitlines(), {}, set()
-    places = list(dict.fromkeys(step.where for step, _ in walk(spec.plans[run].steps)))
-    found = yaml_text.positions(text, places)
-    for where in places:
-        line, column = found.get((where, True)) or found.get((where, False)) or (0, 0)
-        if 0 < line <= len(lines) and line not in used_lines:
-            used_lines.add(line)
-            comment_lines = re.findall(r"""^[^"'#]*\s#\s+(.*)""", lines[line - 1])
-            # One that is indented further belongs to something else, such as inline code.
-            while line > 1 and (above := re.fullmatch(rf" {{0,{column - 1}}}#(?: (.*))?", lines[line - 2])):
-                comment_lines.insert(0, above[1] or "")
-                line -= 1
-            comments[where] = "\n".join(comment_lines)
-    return comments
 
 
 def _file_table_and_main(spec: Spec, folder: str, made: dict[str, bytes]) -> list[str]:

@@ -170,7 +170,7 @@ def test_a_bystanders_result_shows_in_the_report(clrepro, wine, tmp_path):
     archive = tmp_path / "bug.zip"
     assert clrepro("pack", BUNDLES / "untaken-return", "-o", archive, "--exe", "windows").returncode == 0
     with zipfile.ZipFile(archive) as packed:
-        assert {"repro.c", "repro.h"} < set(packed.namelist())
+        assert {"source/repro.c", "source/repro.h", "0-START-HERE.txt"} < set(packed.namelist())
         assert "double-click repro.exe" in packed.read("README.txt").decode().splitlines()[3]
         program = copied_alone(packed.extract("repro.exe", tmp_path), tmp_path)
     done = wine.run(program, driver="pocl-3.1", cwd=program.parent)

@@ -106,6 +106,8 @@ static const char *repro_find_files(const char *source_path)
     const char *own_folder = repro_folder_of(repro_options.self);
     const char *folder = repro_format("%s/%s", own_folder, repro_the_spec->folder);
     repro_text source = repro_read_file(repro_format("%s/repro.c", own_folder), SIZE_MAX);
+    if (!source.size) /* an archive has it there */
+        source = repro_read_file(repro_format("%s/source/repro.c", own_folder), SIZE_MAX);
     int is_own_export = repro_mentions(source, repro_the_spec->bundle);
     free(source.bytes);
     (void)source_path;

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from clrepro.export.c_text import braced, comment, integer, real
+from clrepro.export.run_functions import StepComments
 from clrepro.export.short.arrays import declarator, zeroed
 from clrepro.export.short.devices import requirements, skip
 from clrepro.export.short.layout import RunLayout
@@ -12,8 +13,6 @@ from clrepro.export.short.statements import ShortPrinter
 from clrepro.export.short.support import words_in
 from clrepro.export.short.survey import Steps
 from clrepro.plan import ops
-
-StepComments = Mapping[tuple[str | int, ...], str]
 
 
 class RunText(NamedTuple):

@@ -10,13 +10,13 @@ from clrepro.analysis.source.lookups import SpecHeaders
 from clrepro.analysis.source.search import find_headers
 from clrepro.export import c_text
 from clrepro.export.c_text import INDENT, Identifiers, braced, comment, string
-from clrepro.export.program import _step_comments as step_comments
 from clrepro.export.short import devices, remarks, support
 from clrepro.export.short.arrays import ArrayWriter
 from clrepro.export.short.functions import print_run
 from clrepro.export.short.layout import FileLayout, RunLayout
 from clrepro.export.short.statements import WIDTH
 from clrepro.export.short.survey import Survey, differing_arguments
+from clrepro.export.step_comments import step_comments
 from clrepro.export.values import MadeFiles, content_of
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.plan import ops
