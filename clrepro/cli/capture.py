@@ -66,12 +66,8 @@ def command(
 def _convert(path: Path, output: Path) -> None:
     captured, document, _ = session.convert_recording(path, output, _say)
     _say_written(captured, output)
-    device = captured.device
-    _say(
-        one_line(
-            f"It was recorded on {device.name or 'no device'} ({device.platform}, driver {device.driver})."
-        )
-    )
+    if captured.device.name:
+        _say(one_line(f"It was recorded on {captured.device}."))
     for name, flag in ((session.CLINFO_FILE, "--clinfo"), (session.STACKS_FILE, "--attach")):
         if (output / name).exists():
             _say(f"To add {name} to an archive, give `pack` the option {flag} {output / name}.")

@@ -34,7 +34,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="INPUT | -- COMMAND…",
-            help="A spec file, its folder or an archive; or an application and its arguments.",
+            help="A spec file, its folder, an archive or a recording; or an application and its arguments.",
         ),
     ],
     target: Annotated[Path, typer.Option("-o", "--output", metavar="X.zip", help="The archive to write.")],
@@ -47,6 +47,7 @@ def command(
     ] = DEFAULT_SECONDS,
     timeout: common.Timeout = None,
     allow_env: common.AllowEnv = None,
+    systems: common.Executables = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as one line of JSON.")] = False,
 ) -> None:
     """Find out whose fault it is that an application misbehaves, and pack a driver's bug for the ticket.
@@ -68,16 +69,20 @@ def command(
         on_progress=lambda line: common.warn([f"[{time.monotonic() - began:3.0f} s] {one_line(line)}"]),
         on_wait=common.WaitLine(),
     )
+    executables = common.targets(systems) or None
+    from clrepro.capture.recording.recorded import is_recording
     from clrepro.diagnose.session import diagnose
 
     with ExitStack() as held:
         if as_json:
             held.enter_context(_stdout_on_stderr())
-        if _names_input(words):
+        if len(words) == 1 and is_recording(Path(words[0])):
+            diagnosis = diagnose(Path(words[0]), target, request, [Path(words[0])], executables)
+        elif _names_input(words):
             bundle = held.enter_context(common.open_input(Path(words[0])))
-            diagnosis = diagnose(bundle.spec, target, request, bundle.input_paths)
+            diagnosis = diagnose(bundle.spec, target, request, bundle.input_paths, executables)
         else:
-            diagnosis = diagnose(words, target, request)
+            diagnosis = diagnose(words, target, request, (), executables)
     if as_json:
         print(json.dumps(diagnosis.to_json()))
     else:

@@ -9,6 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from clrepro.capture.recording import journal
+from clrepro.diagnose.rewriting import without_keys
+from clrepro.errors import InputError
 from clrepro.isolate.request import Request
 from clrepro.isolate.testbeds import CannotTell, Machine
 from clrepro.isolate.writing import save
@@ -16,11 +19,13 @@ from clrepro.machine.device import Device
 from clrepro.machine.drivers import EMBEDDED, OCLGRIND, embedded_library, oclgrind_library
 from clrepro.machine.selector import Selector
 from clrepro.plan.check import Spec, check
+from clrepro.reduce.first_runs import describe_result
 from clrepro.results.privacy import without_private_text
-from clrepro.results.result import Result
+from clrepro.results.result import Outcome, Result
 from clrepro.results.sanitizer import SanitizerReport, SanitizerStatus
 from clrepro.results.verdict import Verdict
 from clrepro.run import oclgrind
+from clrepro.run.bless import bless
 from clrepro.run.options import Options
 from clrepro.run.replay import replay
 from clrepro.run.sanitizer import sanitize
@@ -47,7 +52,7 @@ class Witness(NamedTuple):
 OCLGRIND_WITNESS = Witness(oclgrind.PLATFORM, oclgrind.PLATFORM, OCLGRIND, {}, is_stand_in=True)
 
 
-def has_passed(result: Result) -> bool:
+def has_passed(result: Outcome) -> bool:
     return result.verdict is Verdict.PASSED or result.is_pass_withheld
 
 
@@ -57,7 +62,8 @@ class Bench:
     def __init__(self, request: Request, scratch: Path) -> None:
         self.request, self.say = request, request.on_progress
         self.good: list[Witness] = []
-        self.suspect: Device
+        self.suspect: Device | journal.Device
+        self._substitute: Witness | None = None  # runs what would run on a suspect device that is absent
         self.suspect_seconds = 0.0  # that the latest replay on it took
         self._scratch, self._numbers = scratch, count(1)
 
@@ -94,8 +100,15 @@ class Bench:
 
     def find_suspect(self, spec: Spec) -> Device:
         with ExitStack() as held:
-            self.suspect = Machine(spec.document, self.request, held).suspect(spec.plans[None]).device
-        return self.suspect
+            self.suspect = found = Machine(spec.document, self.request, held).suspect(spec.plans[None]).device
+        return found
+
+    def find_good_for_absent(self, suspect: journal.Device, spec: Spec) -> list[str]:
+        """Makes a device of another machine the suspect one, and does what `find_good` does."""
+        self.suspect, self.good = suspect, []
+        notes = self.find_good(spec)
+        self._substitute = next(iter(self.good), OCLGRIND_WITNESS if self.can_simulate else None)
+        return notes
 
     def find_good(self, spec: Spec) -> list[str]:
         """Finds the devices that `isolate` would compare with, and returns why others are of no use."""
@@ -104,16 +117,19 @@ class Bench:
             request = replace(self.request, good_drivers=(driver,) if driver else ())
             with ExitStack() as held:
                 machine = Machine(spec.document, request, held)
-                suspect = machine.suspect(spec.plans[None])
+                suspect = machine.suspect(spec.plans[None]) if isinstance(self.suspect, Device) else None
                 with suppress(CannotTell):
                     self.good += (_witness(testbed.device, driver) for testbed in machine.good(suspect))
                 notes += machine.notes
         return notes
 
+    def is_relative(self, witness: Witness) -> bool:
+        """Returns whether a device has the suspect's platform, and so may share its bugs."""
+        return witness.platform == self.suspect.platform
+
     @property
     def has_only_relatives(self) -> bool:
-        """Whether every good device has the suspect's platform, and so may share its bugs."""
-        return all(witness.platform == self.suspect.platform for witness in self.good)
+        return all(map(self.is_relative, self.good))
 
     @property
     def can_simulate(self) -> bool:
@@ -145,15 +161,34 @@ class Bench:
 
     def replay(self, spec: Spec, witness: Witness | None = None, with_variants: bool = False) -> Result:
         self.check_time()
+        witness = witness or self._substitute
         self.say(f"Replaying on {witness.name if witness else self.suspect}.")
         began = time.monotonic()
-        options = replace(self.options(witness), with_variants=with_variants)
-        if witness and witness.platform == oclgrind.PLATFORM and not self.request.timeout:
-            options = replace(options, timeout=max(spec.plans[None].timeout, oclgrind.PATIENT_SECONDS))
-        (result,) = replay(spec, options)
+        (result,) = replay(spec, replace(self._options_for(spec, witness), with_variants=with_variants))
         if witness is None:
             self.suspect_seconds = time.monotonic() - began
         return result
+
+    def _options_for(self, spec: Spec, witness: Witness | None) -> Options:
+        if witness and witness.platform == oclgrind.PLATFORM and not self.request.timeout:
+            return replace(
+                self.options(witness), timeout=max(spec.plans[None].timeout, oclgrind.PATIENT_SECONDS)
+            )
+        return self.options(witness)
+
+    def blessed(self, capture: Spec, witness: Witness) -> Spec:
+        """Returns a capture that expects the values of a good device."""
+        folder = self.new_folder()
+        self.check_time()
+        self.say(f"Taking the expected values from {witness.name}.")
+        spec = self.saved(without_keys(capture.document, "observed"), capture.files, folder)
+        try:
+            (result, *_), written = bless(spec, folder, self._options_for(spec, witness), self.say)
+        except InputError as obstacle:
+            raise CannotTell(f"the whole could not be compared: {obstacle}") from None
+        if not written:
+            raise CannotTell(f"the whole could not be compared, since it is {describe_result(result)}")
+        return check(draft_at(folder))
 
     def sanitize(self, spec: Spec, seconds: float = math.inf) -> SanitizerReport:
         """Runs the spec under Oclgrind, for at most that long."""

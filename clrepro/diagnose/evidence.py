@@ -76,7 +76,7 @@ def gather(spec: Spec, on_suspect: Result, bench: Bench, sanitizer_seconds: floa
         for witness in bench.good:
             evidence.on_good[witness.name] = witness, bench.replay(spec, witness)
         voters = (*evidence.passing, *evidence.failing)
-        if bench.can_simulate and all(witness.platform == bench.suspect.platform for witness in voters):
+        if bench.can_simulate and all(map(bench.is_relative, voters)):
             evidence.on_good[OCLGRIND_WITNESS.name] = OCLGRIND_WITNESS, bench.replay(spec, OCLGRIND_WITNESS)
         _weigh_good_devices(evidence, bench)
         if report.status is SanitizerStatus.NOT_RUN and count_launches(spec, evidence.failure.position):
@@ -90,7 +90,7 @@ def gather(spec: Spec, on_suspect: Result, bench: Bench, sanitizer_seconds: floa
 def _weigh_good_devices(evidence: Evidence, bench: Bench) -> None:
     """Notes a fault or a doubt unless the good devices pass. One of the suspect's family may fail too."""
     blame, failure, failing = evidence.blame, evidence.failure, evidence.failing
-    unrelated = [witness for witness in failing if witness.platform != bench.suspect.platform]
+    unrelated = [witness for witness in failing if not bench.is_relative(witness)]
     results = [evidence.on_good[witness.name][1] for witness in failing]
     described = "; ".join(map(describe_result, results))
     # Oclgrind does not overrule the good drivers that the user has named.

@@ -4,12 +4,14 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from clrepro.atomic import replacing
 from clrepro.bundle.evidence import this_machine
+from clrepro.bundle.members import Member
 from clrepro.bundle.names import ENVIRONMENT
 from clrepro.bundle.reader import Bundle
 from clrepro.bundle.writer import pack
@@ -18,7 +20,10 @@ from clrepro.diagnose.bench import Bench, OutOfTime, has_passed
 from clrepro.diagnose.evidence import Evidence, count_launches, describe_failure, gather
 from clrepro.diagnose.outcome import Diagnosis
 from clrepro.errors import InputError
+from clrepro.export.build import archive_members
+from clrepro.export.program import translate
 from clrepro.machine.drivers import driver_library
+from clrepro.native import Target
 from clrepro.plan.check import Spec, check, check_document
 from clrepro.reduce.first_runs import describe_result
 from clrepro.reduce.guards import describe_guards
@@ -36,17 +41,27 @@ _SANITIZER_SECONDS = 60.0  # for one spec; `reduce` shrinks what takes longer
 _LAST_REPLAYS = 6  # about as many follow the search: to confirm its result, for the control and the record
 _FURTHER_RUNS = 3  # to see whether the wrong values vary
 _UNWEIGHED = "This is unfinished. It has not been reduced, and it is not yet known whose fault it shows."
+FROM_RECORDING = "This was made from a recording, without its device. Only a result from there shows the bug."
 _UNRECORDED = "This is unfinished. The reduced spec has not been replayed for the record."
+
+
+class Destination(NamedTuple):
+    """Where the archive goes, and what it has beside the spec and its results."""
+
+    path: Path
+    executables: Sequence[Target] = ()
+    members: Mapping[str, Member] = {}
 
 
 class Ticket:
     """The archive of one diagnosis, which holds the best spec so far."""
 
-    def __init__(self, target: Path, bench: Bench, diagnosis: Diagnosis) -> None:
-        self.target, self.bench, self.diagnosis = target, bench, diagnosis
+    def __init__(self, destination: Destination, bench: Bench, diagnosis: Diagnosis) -> None:
+        self.target, self._destination = destination.path, destination
+        self.bench, self.diagnosis = bench, diagnosis
         self._earlier = bench.new_folder()  # a copy of the file that was at the target
-        if target.exists():
-            shutil.copyfile(target, self._earlier)
+        if self.target.exists():
+            shutil.copyfile(self.target, self._earlier)
         self._tries: list[str] = []  # how the further tries on the suspect device went
 
     def pursue(
@@ -181,7 +196,31 @@ class Ticket:
             f"With -cl-opt-disable the spec passes, which is its control '{rewriting.CONTROL}'."
         ]
 
+    def conclude_unconfirmed(self, evidence: Evidence, doubt: str) -> None:
+        """Writes the archive for a failure that only a recording has shown, unless that has another cause."""
+        self._note(evidence)
+        if evidence.is_ticket_worthy:
+            good = [replace(result, sanitizer=evidence.sanitizer) for result in evidence.results()[1:]]
+            self.leave_unconfirmed(evidence.spec, doubt, good)
+
+    def leave_unconfirmed(self, spec: Spec, doubt: str, results: Sequence[Result] = ()) -> None:
+        """Writes an archive that has yet to run on the suspect device."""
+        doubts = self.diagnosis.doubts
+        self._pack(
+            spec, [FROM_RECORDING, *map(_doubt_sentence, dict.fromkeys(doubts))], results, is_final=True
+        )
+        doubts.append(doubt)
+
     def _conclude(self, evidence: Evidence) -> None:
+        self._note(evidence)
+        if not evidence.is_ticket_worthy:
+            self._withdraw()
+            return
+        if not evidence.blame.doubts:
+            self.diagnosis.bug = describe_failure(evidence.failure)
+        self._pack(evidence.spec, _doubt_sentences(evidence) + self._tries, evidence.results(), is_final=True)
+
+    def _note(self, evidence: Evidence) -> None:
         diagnosis, blame = self.diagnosis, evidence.blame
         diagnosis.faults += blame.faults
         diagnosis.doubts += blame.doubts
@@ -195,12 +234,6 @@ class Ticket:
             for witness, result in evidence.on_good.values()
             if witness not in (*evidence.passing, *evidence.failing)
         )
-        if not evidence.is_ticket_worthy:
-            self._withdraw()
-            return
-        if not blame.doubts:
-            diagnosis.bug = describe_failure(evidence.failure)
-        self._pack(evidence.spec, _doubt_sentences(evidence) + self._tries, evidence.results())
 
     def _withdraw(self) -> None:
         """Takes the archive back, and restores the one that was there before."""
@@ -211,7 +244,9 @@ class Ticket:
             self.target.unlink()
         self.diagnosis.archive, self.diagnosis.sizes = None, {}
 
-    def _pack(self, spec: Spec, caveats: Sequence[str], results: Sequence[Result] = ()) -> None:
+    def _pack(
+        self, spec: Spec, caveats: Sequence[str], results: Sequence[Result] = (), is_final: bool = False
+    ) -> None:
         """Writes the archive. The machine is described only beside results, since that takes a while."""
         request, members = self.bench.request, {}
         if results:
@@ -221,13 +256,32 @@ class Ticket:
                 machine = json.load(stream)
             results = [replace(result, machine=machine) for result in results]
         described = self.bench.saved(rewriting.with_caveats(spec.document, caveats), spec.files)
+        members |= {**self._destination.members, **(self._executables(described) if is_final else {})}
         for warning in pack(Bundle(described), self.target, members, results):
             self.bench.say(f"warning: {warning}")
         self.diagnosis.archive = self.target
 
+    def _executables(self, spec: Spec) -> dict[str, Member]:
+        if not (systems := self._destination.executables):
+            return {}
+        self.bench.say(f"Building the executable for {' and '.join(systems)}.")
+        try:
+            return {
+                name: Member.of(built) for name, built in archive_members(translate(spec), systems).items()
+            }
+        except InputError as obstacle:
+            self.diagnosis.unchecked.append(
+                f"The archive has no executable, which `pack --exe` can add: {obstacle}."
+            )
+            return {}
+
 
 def _doubt_sentences(evidence: Evidence) -> list[str]:
-    return [f"It is not certain that the driver is at fault: {doubt}." for doubt in evidence.blame.doubts]
+    return list(map(_doubt_sentence, evidence.blame.doubts))
+
+
+def _doubt_sentence(doubt: str) -> str:
+    return f"It is not certain that the driver is at fault: {doubt}."
 
 
 def note_sanitizer(report: SanitizerReport, diagnosis: Diagnosis) -> None:

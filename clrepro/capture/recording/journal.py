@@ -81,6 +81,9 @@ class Device:
     c_version: str = ""
     extensions: frozenset[str] = frozenset()
 
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform}, driver {self.driver})"
+
 
 class Origin(NamedTuple):
     """Where journals come from, if that is another machine or another release."""

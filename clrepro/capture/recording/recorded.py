@@ -109,8 +109,10 @@ class RecordedFolder(NamedTuple):
 
 def is_recording(path: Path) -> bool:
     """Returns whether a file is meant as a recording, even one that is damaged or cut short."""
+    if not path.is_file():
+        return False
     with suppress(InputError, *zips.DAMAGE), path.open("rb") as stream:
-        if re.match(rb"(?s)PK\3\4.{26}" + RECORDING_MEMBER.encode(), stream.read(64)):
+        if re.match(rb"(?s)PK\x03\x04.{26}" + RECORDING_MEMBER.encode(), stream.read(64)):
             return True
         listed = {posixpath.basename(zips.name_of(entry)) for entry in zips.open_zip(path, stream).infolist()}
         return {RECORDING_MEMBER, ENDING_MEMBER} <= listed and names.MANIFEST not in listed
