@@ -6,7 +6,7 @@ from clrepro.opencl.constants import error_name
 from clrepro.opencl.functions import BUILDS
 from clrepro.plan import ops
 from clrepro.report.blocks import code
-from clrepro.report.outline import Site, failing_site, reported_sites, site_at
+from clrepro.report.outline import FailureSite, failing_site, reported_sites, site_at
 from clrepro.report.phrases import listed, rate, shortened, what_happened
 from clrepro.report.spec_words import signature_words
 from clrepro.report.value_words import expectation, leak_expectation, time_expectation
@@ -21,7 +21,9 @@ _MOST_SIGNATURES, _MOST_PENDING_CALLS = 4, 64
 @dataclass
 class Observation:
     fields: dict[str, str] = field(default_factory=dict)
-    marks: list[tuple[Site, str]] = field(default_factory=list)  # for the list of steps, the chief one first
+    marks: list[tuple[FailureSite, str]] = field(
+        default_factory=list
+    )  # for the list of steps, the chief one first
     threads: list[str] = field(default_factory=list)  # where each of the spec's was, at a hang or a crash
 
 
@@ -63,7 +65,7 @@ def _sentence(text: str) -> str:
     return (text[0].upper() + text[1:] if first_word.isalpha() and first_word.islower() else text) + "."
 
 
-def _expected(document: Document, site: Site | None, symptoms: list[str]) -> str:
+def _expected(document: Document, site: FailureSite | None, symptoms: list[str]) -> str:
     if Symptom.WRONG_OUTPUT in symptoms:
         text = document.get("expected", {}).get("stdout", "")
         lines = [
@@ -83,7 +85,7 @@ def _expected(document: Document, site: Site | None, symptoms: list[str]) -> str
     return "Every call returns as it should, and every check holds."
 
 
-def _place(site: Site) -> str:
+def _place(site: FailureSite) -> str:
     step, is_build = site.step, isinstance(site.op, ops.Call) and site.op.function in BUILDS
     if step.number:
         return f"in step {step.number}"
@@ -92,7 +94,7 @@ def _place(site: Site) -> str:
     return f"for program {code(step.name)}" if is_build else f"while {code(step.name)} is created"
 
 
-def _failure_place(failure: Failure, site: Site | None) -> str:
+def _failure_place(failure: Failure, site: FailureSite | None) -> str:
     if site is None:
         return f", in step {code(failure.step)}" if failure.step and failure.step != EXIT_STEP else ""
     return f", {_place(site)}{_rounds(failure.rounds)}{_thread_place(failure.thread)}"
@@ -106,7 +108,7 @@ def _thread_place(thread: str | None) -> str:
     return f" ({shortened(thread, 100)})" if thread else ""
 
 
-def _account(signature: Document, sites: list[Site]) -> str:
+def _account(signature: Document, sites: list[FailureSite]) -> str:
     """Tells a reported failure, with its step if the signature settles that."""
     numbers = [site.step.number for site in sites]
     if len(sites) > 1 and all(numbers):

@@ -18,7 +18,7 @@ _MOST_REPORTED_STEPS = 3  # a signature that fits more does not say where the fa
 _MOST_MARKED_STEPS = 16
 
 
-class Site(NamedTuple):
+class FailureSite(NamedTuple):
     step: ops.Step
     op: ops.Op
 
@@ -40,7 +40,7 @@ class Entry:
         return f"{self.step.number}.{self.thread}" if self.thread else self.step.number
 
 
-def outline(plan: ops.Plan, sites: list[Site]) -> list[Entry | int]:
+def outline(plan: ops.Plan, sites: list[FailureSite]) -> list[Entry | int]:
     """Chooses the steps to show: all of a short plan, or else its ends and those at and around the sites.
 
     A number counts the steps that are left out there.
@@ -79,12 +79,12 @@ def _entries(steps: Iterable[ops.Step], parent: Entry | None) -> Iterator[Entry]
                     yield from _entries(body, thread)
 
 
-def failing_site(plan: ops.Plan, failure: Failure) -> Site | None:
+def failing_site(plan: ops.Plan, failure: Failure) -> FailureSite | None:
     """Finds the step and the operation that failed."""
     return site_at(plan, failure.step, failure.position, failure.call)
 
 
-def site_at(plan: ops.Plan, name: str | None, position: int | None, call: str | None) -> Site | None:
+def site_at(plan: ops.Plan, name: str | None, position: int | None, call: str | None) -> FailureSite | None:
     """Finds an operation of the named step.
 
     The position counts only if the step there has that name, since a result may come from another plan.
@@ -92,25 +92,25 @@ def site_at(plan: ops.Plan, name: str | None, position: int | None, call: str | 
     position = _PAST_ANY_PLAN if position is None else int(min(position, _PAST_ANY_PLAN))
     for step, op in islice(ops.walk(plan.steps), position, position + 1):
         if step.name == name:
-            return Site(step, op)
+            return FailureSite(step, op)
     for step, op in ops.walk(plan.steps):
         if step.name == name and isinstance(op, ops.Call) and call in (None, op.function):
-            return Site(step, op)
+            return FailureSite(step, op)
     return None
 
 
-def reported_sites(plan: ops.Plan, signature: Document) -> list[Site]:
+def reported_sites(plan: ops.Plan, signature: Document) -> list[FailureSite]:
     """Returns a site in each step at which a failure would match the signature, unless there are many."""
     names, calls = set(as_list(signature.get("step", []))), as_list(signature.get("call", []))
     symptoms = as_list(signature.get("symptom", [Symptom.WRONG_RESULT] if "got" in signature else []))
-    sites: dict[object, Site] = {}
+    sites: dict[object, FailureSite] = {}
     named = None  # the first step of one of the names, which may be a repeat around many
     for step, op in ops.walk(plan.steps):
         if names and names.isdisjoint(step.names):
             continue
-        named = named or (Site(step, op) if names else None)
+        named = named or (FailureSite(step, op) if names else None)
         if any(_can_fail(step, op, symptom, calls) for symptom in symptoms or [None]):
-            sites.setdefault(step.where, Site(step, op))
+            sites.setdefault(step.where, FailureSite(step, op))
     is_vague = not (names or calls) and bool({Symptom.HANG, Symptom.CRASH, Symptom.ERROR} & set(symptoms))
     if sites and len(sites) <= (_MOST_REPORTED_STEPS if symptoms or calls else 1) and not is_vague:
         return list(sites.values())

@@ -8,7 +8,7 @@ from clrepro.analysis.ordering import Ordering
 from clrepro.analysis.stream import Call, CLObject, Kernel
 from clrepro.opencl.functions import Action, Role, function
 from clrepro.plan import ops
-from clrepro.report.outline import Entry, Site
+from clrepro.report.outline import Entry, FailureSite
 from clrepro.report.phrases import counted, shortened
 from clrepro.report.value_words import plain_name
 
@@ -71,7 +71,11 @@ class Picture:
 
 
 def picture(
-    rows: list[Entry | int], sites: list[Site], plan: ops.Plan, calls: Mapping[int, Call], ordering: Ordering
+    rows: list[Entry | int],
+    sites: list[FailureSite],
+    plan: ops.Plan,
+    calls: Mapping[int, Call],
+    ordering: Ordering,
 ) -> Picture:
     """Lays out the rows of an outline, with the calls at `sites` in red."""
     drawn = Picture()
@@ -118,7 +122,7 @@ def _add_note(drawn: Picture, text: str) -> None:
     drawn.height += ROW * 2 // 3
 
 
-def _marked_op(step: ops.Step, site: Site) -> ops.Op | None:
+def _marked_op(step: ops.Step, site: FailureSite) -> ops.Op | None:
     """Returns the step's call at a site, which may be in another thread's copy of the step.
 
     A failed check is laid at the call that gave its values, and a slow step at its last call.
@@ -133,7 +137,7 @@ def _marked_op(step: ops.Step, site: Site) -> ops.Op | None:
 
 
 def _add_calls(
-    drawn: Picture, entry: Entry, sites: list[Site], calls: Mapping[int, Call], plan: ops.Plan
+    drawn: Picture, entry: Entry, sites: list[FailureSite], calls: Mapping[int, Call], plan: ops.Plan
 ) -> None:
     """Adds a box for each of the step's commands, waits and callbacks, and for a call that failed."""
     failing = {id(_marked_op(entry.step, site)) for site in sites}

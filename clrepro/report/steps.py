@@ -13,7 +13,7 @@ from clrepro.plan.check import Spec
 from clrepro.plan.programs import NoBinary
 from clrepro.plan.simulation import Simulation
 from clrepro.report.blocks import Block, Drawing, ListedStep, Steps
-from clrepro.report.outline import Entry, Site, outline
+from clrepro.report.outline import Entry, FailureSite, outline
 from clrepro.report.phrases import counted
 from clrepro.report.queues import picture
 from clrepro.report.words import Narrator
@@ -22,7 +22,7 @@ _NESTING = ops.Loop | ops.Threads | ops.Callback | ops.Called
 _NO_DEVICE = "?"  # no binary is for it, so each source stands in
 
 
-def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[Site, str]]) -> Iterator[Block]:
+def step_blocks(spec: Spec, plan: ops.Plan, marks: list[tuple[FailureSite, str]]) -> Iterator[Block]:
     """Yields the list and the picture. Each mark is a site with a sentence about it, the chief one first."""
     sites = [site for site, _ in marks]
     rows = outline(plan, sites)

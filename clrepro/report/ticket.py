@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from clrepro.export.short.program import source_to_show
+from clrepro.export.short.program import name_in_archive, source_to_show
 from clrepro.limits import size_text
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.opencl.functions import LAUNCHES
@@ -33,14 +33,6 @@ _ANSWERS = {SetupAnswer.YES: "it held", SetupAnswer.NO: "it did NOT hold", Setup
 
 
 @dataclass(frozen=True)
-class ShortFile:
-    """The spec as one C file that is short enough to show."""
-
-    name: str
-    source: str  # its first comment says how to build it
-
-
-@dataclass(frozen=True)
 class Ticket:
     spec: Spec
     name: str  # what to give `replay`
@@ -51,7 +43,6 @@ class Ticket:
     attachments: Mapping[str, int] = field(
         default_factory=dict
     )  # the size of each, by its name in the archive
-    short_file: ShortFile | None = None
 
 
 def report(ticket: Ticket) -> list[Block]:
@@ -97,8 +88,6 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Command(_command(ticket, featured))
     yield Fields(_conditions(document, featured))
     yield from step_blocks(spec, plan, observed.marks)
-    if source := source_to_show(spec):
-        yield Verbatim("The same in C, as one file", source, folded=True, language="c", is_file=True)
     yield Heading("Controls and variants")
     for name in spec.variants[:_MOST_VARIANTS]:
         yield variant_block(spec, name, featured.variants.get(name) if featured else None)
@@ -118,9 +107,10 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
     yield Fields(environment.machine_fields(featured) if featured else {})
     for name, text in ticket.clinfos.items():
         yield from environment.customer_devices(name, text)
-    if short := ticket.short_file:
-        yield Heading("The same steps in C")
-        yield Verbatim(code(short.name), short.source, folded=True, language="c", is_file=True)
+    if source := source_to_show(spec):
+        yield Heading("Reproducer in C")
+        caption = f"{code(name_in_archive(spec))}, which makes the same calls"
+        yield Verbatim(caption, source, folded=True, language="c", is_file=True)
 
 
 def _more(count: int, noun: str) -> Paragraph:
