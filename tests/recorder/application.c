@@ -1,4 +1,5 @@
-/* A customer's application, for Linux and Windows: `application SCENE`. Intel's CPU driver miscompiles `twice`. */
+/* A customer's application, for Linux and Windows: `application [SOURCE OPTIONS] SCENE`.
+ * Intel's CPU driver miscompiles `twice`. */
 #include "common.h"
 
 enum { ITEMS = 64 };
@@ -30,10 +31,27 @@ static void fetch(cl_mem buffer, size_t count) {
     OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, count * sizeof *values, values, 0, NULL, NULL));
 }
 
+/* Passes data of which a compressor can make much, little and nothing. */
+static void transfer(void) {
+    enum { BYTES = 1 << 20 };
+    static unsigned char bytes[BYTES];
+    cl_mem buffer = buffer_of(NULL, BYTES);
+    for (unsigned kind = 0, seed = 1; kind < 4; kind++) {
+        for (unsigned at = 0; at < BYTES; at++) {
+            seed = seed * 1664525 + 1013904223;
+            unsigned choices[] = {at / 999, __builtin_clz(seed | 1), seed >> 24, at % 70001 < 300 ? seed >> 24 : at % 32767 % 251};
+            bytes[at] = (unsigned char)choices[kind];
+        }
+        OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, BYTES, bytes, 0, NULL, NULL));
+    }
+}
+
 int main(int count, char **words) {
     const char *scene = words[count - 1];
     for (int at = 0; at < 2 * ITEMS; at++) values[at] = (float)at;
-    start(source, NULL);
+    start(count > 3 ? words[1] : source, count > 3 ? words[2] : NULL);
+    if (strcmp(scene, "build") == 0) return 0;
+    if (strcmp(scene, "transfer") == 0) return transfer(), 0;
     cl_mem pairs = buffer_of(values, sizeof values), gains = buffer_of(values + 1, sizeof values / 2);
     run(strcmp(scene, "overrun") ? "scale" : "overrun", gains, NULL, ITEMS);
     if (strcmp(scene, "chained")) fetch(gains, ITEMS); /* which shows that the first launch is right */

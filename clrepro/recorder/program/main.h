@@ -178,6 +178,7 @@ static void write_description(void)
     repro_text json = {0};
     repro_share_scratch();
     const char *platforms = repro_perform(REPRO_DESCRIBE_MACHINE, NULL, NULL, NULL, 0).answer.bytes;
+    repro_unmap_file(repro_shared, repro_shared_size());
     repro_add(&json, "%s", DESCRIPTION_START);
     repro_json(&json, "timeout", "%g", options.timeout);
     repro_json(&json, "command", "[");
@@ -219,6 +220,8 @@ static void refuse_empty_recording(const char *program)
 /* At any exit, the work folder goes unless it holds a recording that could not be written. */
 static void tidy_up(void)
 {
+    if (repro_role == REPRO_WORKER)
+        return;
     if (repro_scratch && !journal_count)
         remove_work_folder();
     if (has_own_window())
@@ -257,6 +260,8 @@ static int record(const char *program)
         refuse_empty_recording(program);
     say_how_it_ended(&ending);
     repro_say(stderr, "Writing the file...\n");
+    if (options.is_output_default && exists(options.output)) /* another recorder has been quicker */
+        options.output = unused_path(options.output);
     if (!pack(options.output))
         repro_give_up("cannot write %s: %s. Make room, and start the recorder again: it will offer what it has saved",
                       options.output, strerror(errno));
@@ -280,6 +285,7 @@ int main(int argc, char **argv)
     if (argc == 1)
         open_window_if_needed(repro_options.self);
     atexit(tidy_up);
+    setvbuf(stdin, NULL, _IONBF, 0); /* what is typed ahead may be meant for the application */
     read_senders_options();
     read_options((const char **)argv + 1, &options.command);
     if (options.output)
@@ -292,7 +298,8 @@ int main(int argc, char **argv)
     const char *program = choose_program();
     if (is_asked_first)
         repro_prompt(repro_format("Press Enter to start %s, or close this window to leave it.", file_name_of(program)));
-    if (!options.output)
+    options.is_output_default = !options.output;
+    if (options.is_output_default)
         options.output = default_output();
     else if (repro_same(options.output, recovered_file))
         options.output = unused_path(options.output);

@@ -29,6 +29,7 @@ typedef struct {
 static struct {
     application_command command, named_by_sender;
     const char *output, *complaint;
+    int is_output_default;
     double timeout, max_bytes;
 } options;
 
@@ -51,15 +52,6 @@ static void prepend_to_variable(const char *name, const char *item, const char *
     repro_setenv(name, rest && *rest ? repro_format("%s%s%s", item, separator, rest) : item);
 }
 
-/* Returns "yes", "no" or "unknown", which is also the answer where there is nobody to ask. */
-static const char *ask(const char *question)
-{
-    const char *answer = repro_can_ask() ? NULL : "unknown";
-    while (!answer)
-        answer = repro_setup_answer(repro_prompt(repro_format("%s [y = yes, n = no, ? = I don't know]", question)));
-    return answer;
-}
-
 static void write_through(const char *path, const void *bytes, size_t size);
 static void take_over_as_guard(void);
 
@@ -77,6 +69,20 @@ static void write_through(const char *path, const void *bytes, size_t size)
     if (file && !fclose(file) && is_written)
         (void)replace_file(draft, path);
     free(draft);
+}
+
+/* Returns "yes", "no" or "unknown", which is also the answer where there is nobody to ask. */
+static const char *ask(const char *question)
+{
+    enum { PATIENCE_SECONDS = 45 }; /* a script at a terminal is not kept waiting */
+    for (const char *answer; repro_can_ask();) {
+        repro_say(stderr, "%s [y = yes, n = no, ? = I don't know] ", question);
+        if (!has_own_window() && !repro_wait_for_typing(PATIENCE_SECONDS))
+            break;
+        if ((answer = repro_setup_answer(repro_lowered(repro_read_answer()))) != NULL)
+            return answer;
+    }
+    return "unknown";
 }
 
 #include "zip.h"

@@ -117,9 +117,6 @@ static void remove_stand_in(void)
 static void remove_work_folder(void)
 {
     stop_watching_journals();
-    if (repro_shared)
-        repro_unmap_file(repro_shared, sizeof *repro_shared);
-    repro_shared = NULL;
     remove_stand_in();
     repro_remove(in_work_folder(OUTPUT_NOTE)); /* first, as without it the folder holds nothing to be saved */
     release_lock();
@@ -175,9 +172,9 @@ static void write_lost_ending(const char *stop, double at, const char *complaint
 static void take_over_as_guard(void)
 {
     double at = seconds_since_1970();
+    write_through(in_work_folder(GUARD_NOTE), "", 0); /* first, so that the next start waits for the lock */
     if (!take_lock(in_work_folder(LOCK_FILE), 1) || !exists(in_work_folder(OUTPUT_NOTE)))
         repro_exit_at_once(0);
-    write_through(in_work_folder(GUARD_NOTE), "", 0);
     nap_for(0.1); /* the application is being killed too */
     remove_stand_in();
     find_journals();
@@ -226,7 +223,8 @@ static void recover(const char *name)
     if (strncmp(name, WORK_FOLDER_PREFIX, strlen(WORK_FOLDER_PREFIX)))
         return;
     repro_scratch = repro_format("%s/%s", work_root, name);
-    if (!take_lock(in_work_folder(LOCK_FILE), exists(in_work_folder(GUARD_NOTE)))) {
+    /* The limit is noted once the folder's maker has the lock. */
+    if (!exists(in_work_folder(LIMIT_NOTE)) || !take_lock(in_work_folder(LOCK_FILE), exists(in_work_folder(GUARD_NOTE)))) {
         release_lock();
         repro_scratch = NULL;
         return;
