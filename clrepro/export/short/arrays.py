@@ -82,7 +82,7 @@ class ArrayWriter:
 
     def listed(self, data: Data) -> tuple[str, list[str]] | None:
         """Returns the C type and the numbers of data that is best written out, or None for other data."""
-        if _scalars(data) > LONGEST_LIST or not data.count or (self._rule(data) and _scalars(data) > 4):
+        if _scalars(data) > LONGEST_LIST or not data.count or (_scalars(data) > 4 and self._rule(data)):
             return None
         return spell_numbers(data.type, self._content(data))
 

@@ -65,7 +65,9 @@ class _RunWriter:
         early = {
             name: ctype for name, ctype in printer.declared.items() if name not in printer.declared_in_place
         }
-        early |= {"status": "cl_int"} if "status" in words_in(steps) else {}
+        early |= (
+            {"status": "cl_int"} if "status" in words_in(line for line in steps if "status" in line) else {}
+        )
         unread = [f"(void){name}" for name in printer.declared if name not in printer.read]
         return [
             *(line for block in blocks for line in block),

@@ -42,7 +42,9 @@ class FileLayout:
     def comparison(self, element: ElementType, tolerance: Tolerance | None) -> str:
         """Returns the name of the function that compares such values."""
         kind = Comparison.of(element, tolerance)
-        return self.comparisons.setdefault(kind, self.identifiers.of(kind.name, "function"))
+        if kind not in self.comparisons:
+            self.comparisons[kind] = self.identifiers.of(kind.name, "function")
+        return self.comparisons[kind]
 
     def save(self, run: Run, key: str, ctype: str, count: int, item_size: int) -> str:
         """Returns the array in which a variant leaves values for a later run."""
@@ -165,6 +167,8 @@ class RunLayout:
 
     def source_sizes(self, call: ops.Call) -> dict[str, ops.Constant]:
         """Returns the lengths of the sources that a call takes, as they are after any edit."""
+        if call.function != "clCreateProgramWithSource":
+            return {}
         names = (item.name for value in call.args for item in ops.variables_in(value))
         return {
             name: ops.Constant(self.survey.blocks[name].size, f"sizeof {self.block(name).name} - 1")

@@ -32,6 +32,7 @@ class ShortPrinter(StatementPrinter):
     blocks: dict[str, None] = field(default_factory=dict)  # those that are this function's own
     timers: list[str] = field(default_factory=list)  # the times that are being taken
     _other_arguments: Mapping[str, ops.Value] = field(default_factory=dict)  # the reference's, in this call
+    _printed: dict[tuple[str, tuple[ops.Value, ...]], list[str]] = field(default_factory=dict)
     _conditions: int = 0  # around the statement
 
     def _target(self, variable: str) -> str:
@@ -60,7 +61,7 @@ class ShortPrinter(StatementPrinter):
         return text
 
     def _value(self, value: ops.Value, parameter: Parameter) -> str:
-        if isinstance(value, ops.Notify):
+        if type(value) is ops.Notify:
             return self.layout.callback_function
         own = super()._value(value, parameter)
         if parameter.name not in self._other_arguments:
@@ -82,7 +83,7 @@ class ShortPrinter(StatementPrinter):
     def _operation(self, op: ops.Op) -> Iterator[str]:
         match op:
             case ops.Call():
-                yield from self._call(op)
+                yield from self._repeatable_call(op)
                 for check in self.layout.checks_after_waits.get(id(op), ()):
                     yield from self._untimed(self._check(check, self._typed(check)))
             case ops.When():
@@ -96,8 +97,10 @@ class ShortPrinter(StatementPrinter):
 
     def _untimed(self, lines: list[str]) -> list[str]:
         """Returns the program's own work, between statements that stop and restart any clocks."""
+        if not (lines and self.timers):
+            return lines
         stops, starts = ([f"{timer} {sign}= seconds_now();" for timer in self.timers] for sign in "+-")
-        return stops + lines + starts if lines else []
+        return stops + lines + starts
 
     def _host_work(self, op: ops.Op) -> Iterator[str]:
         match op:
@@ -120,6 +123,16 @@ class ShortPrinter(StatementPrinter):
                 yield from self._called(op)
             case _:
                 raise AssertionError(f"{op} holds steps, which are no statements")
+
+    def _repeatable_call(self, call: ops.Call) -> list[str]:
+        """Returns a call's statements. A capture repeats most calls, so plain ones are printed only once."""
+        if call.result or call.accept != ops.SUCCESS or id(call) in self.layout.reference_arguments:
+            return self._call(call)
+        if (lines := self._printed.get(key := (call.function, call.args))) is None:
+            lines = self._call(call)
+            if not any(isinstance(value, ops.Out | ops.Notify) for value in call.args):
+                self._printed[key] = lines
+        return lines
 
     def _call(self, call: ops.Call) -> list[str]:
         row = function(call.function)

@@ -62,7 +62,8 @@ def reserved_words() -> list[str]:
 
 def words_in(lines: Iterable[str]) -> set[str]:
     """Returns the identifiers in C code, apart from its strings and comments."""
-    return set(_TEXT_OR_WORD.findall("\n".join(lines)))
+    code = (line for line in set(lines) if not line.lstrip().startswith(("/*", "*")))
+    return set(_TEXT_OR_WORD.findall("\n".join(code)))
 
 
 def is_needed(helper: str, words: set[str]) -> bool:

@@ -61,7 +61,11 @@ class Survey:
             self.build_options.add(
                 options.content.decode(errors="replace") if isinstance(options, ops.Text) else ""
             )
-        elif isinstance(op, ops.Call) and Role.HOST_MEMORY in (row := function(op.function)).by_role:
+        elif (
+            isinstance(op, ops.Call)
+            and op.result
+            and Role.HOST_MEMORY in (row := function(op.function)).by_role
+        ):
             arguments = ops.arguments_of(op)
             if (known_value(arguments[row.name_of(Role.MEMORY_FLAGS)]) or 0) & VALUES["CL_MEM_USE_HOST_PTR"]:
                 self.exposed.update(
