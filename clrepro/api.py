@@ -72,14 +72,17 @@ def replay(
     env: Mapping[str, str] | None = None,
     variant: str | None = None,
     native: bool | None = None,
+    setup: str | None = None,
 ) -> list[dict[str, Any]]:
     """Runs and judges, as `clrepro replay --json` does: one result for each device."""
     from clrepro.bundle.reader import open_bundle
     from clrepro.bundle.writer import add_results, check_saving
     from clrepro.results.result import Experiment
+    from clrepro.results.setup_words import listed_answers
     from clrepro.run.experiments import checked_experiment
     from clrepro.run.options import Options
     from clrepro.run.replay import replay as replay_spec
+    from clrepro.spec.problems import as_list
     from clrepro.spec.selector_text import checked_selector
 
     settings = Options(
@@ -101,6 +104,9 @@ def replay(
             check_saving(bundle)
         variables = {name: str(value) for name, value in (env or {}).items()}
         experiment = checked_experiment(bundle.spec, Experiment(options, variables, variant))
+        if setup is not None:
+            answers = listed_answers(as_list(bundle.spec.document.get("setup", [])), setup)
+            settings = replace(settings, setup_confirmed=False, setup_answers=answers)
         results = list(replay_spec(bundle.spec, replace(settings, experiment=experiment)))
     if save:
         add_results(Path(source), results)

@@ -22,6 +22,7 @@ JSON_BYTES = 32 * MIB  # a manifest, a result or a machine record
 MAIL_BYTES = 64 * MIB
 RETURNED_BYTES = 256 * MIB  # read in search of results, in one file or folder, with each level counted
 RETURNED_PARTS = 100_000  # files, parts of mails and results in it
+PASTED_BYTES = 4 * MIB  # of the results in it that have to be unquoted and unwrapped
 RETURNED_DEPTH = 8
 CLINFO_BYTES = 4 * MIB
 RECORDING_BYTES = 4 * GIB  # unpacked; the recorder's zip has no 64-bit sizes

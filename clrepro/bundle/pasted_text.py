@@ -10,13 +10,15 @@ from itertools import chain, pairwise
 
 # Every result that clrepro writes starts with this key. Forums curl its quotes.
 _START = re.compile(r'\{[\s>|\u200b]{0,80}["“”„]clrepro["“”]')
-_TAG = re.compile(r"<(?:html|body|div|p|br|pre|span|blockquote|w:document)\b[^<>]*>", re.IGNORECASE)
+_TAG = re.compile(r"<(?:html|body|div|p|br|pre|span|blockquote|w:document)\b[^<>]*>|\{&quot;", re.IGNORECASE)
 _LINE_BREAK_TAG = re.compile(r"<(?:br|/div|/p|/w:p|/tr|/li)\b[^<>]*>\n?", re.IGNORECASE)
 _MARGIN = re.compile(r"[ \t>|]*")
 _QUOTE_MARKS = re.compile(r"(?: ?>)+ ?")
 _STRUCTURE = re.compile(r'\\.|["{}]|\\$')
 _INVISIBLE = {0xA0: " ", 0x200B: None, 0xAD: None, 0xFEFF: None}
 _CURLED_QUOTES = dict.fromkeys(map(ord, "“”„″"), '"')
+# Python knows further codecs, such as punycode, which no mail uses and which can take hours.
+_MAIL_CHARSET = re.compile(r"utf|iso|latin|windows|cp|koi|gb|big5|euc|shift|ks_c|tis|mac")
 _QUOTED_PRINTABLE_WIDTHS = range(70, 77)
 
 
@@ -26,10 +28,12 @@ class Paste:
 
     text: str
     has_guesses: bool  # a line break lay inside a string, or HTML may have run its spaces together
+    length: int  # of the text that it was read from
 
 
 def decoded(content: bytes, charset: str | None = None) -> str:
     """Returns the text of a file. What is in no Unicode encoding is taken to be in Windows's Western one."""
+    charset = charset if charset and _MAIL_CHARSET.match(charset) else None
     for encoding in filter(None, (charset, json.detect_encoding(content))):
         try:
             return content.decode(encoding)
@@ -39,8 +43,8 @@ def decoded(content: bytes, charset: str | None = None) -> str:
     return content.decode(json.detect_encoding(content) if is_wide else "cp1252", errors="replace")
 
 
-def pastes(text: str) -> Iterator[Paste]:
-    """Yields each result that a text holds, on one line again."""
+def pastes(text: str, most_characters: int) -> Iterator[Paste]:
+    """Yields each result that a text holds, on one line again. One that is too long is cut short."""
     text = _without_transfer_encoding(re.sub(r"\r+\n?", "\n", text))
     first = _START.search(text)
     if is_html := bool(_TAG.search(text, 0, first.start() if first else len(text))):
@@ -49,11 +53,12 @@ def pastes(text: str) -> Iterator[Paste]:
     previous = 0
     for start, end in pairwise(chain((found.start() for found in _START.finditer(text)), [len(text)])):
         line_start = max(text.rfind("\n", previous, start) + 1, previous)
-        piece, previous = text[start:end], start
+        piece, previous = text[start : min(end, start + most_characters + 1)], start
         if '"clrepro"' not in piece[:100]:
             piece = piece.translate(_CURLED_QUOTES)
-        joined, has_guesses = _joined(*_object_lines(text[line_start:start], piece))
-        yield Paste(joined, has_guesses or is_html)
+        lines, ends_in_string, length = _object_lines(text[line_start:start], piece)
+        joined, has_guesses = _joined(lines, ends_in_string)
+        yield Paste(joined, has_guesses or is_html, length)
 
 
 def _without_transfer_encoding(text: str) -> str:
@@ -64,10 +69,10 @@ def _without_transfer_encoding(text: str) -> str:
     return decoded(quopri.decodestring(text.encode(errors="replace")))
 
 
-def _object_lines(before: str, piece: str) -> tuple[list[str], list[bool]]:
+def _object_lines(before: str, piece: str) -> tuple[list[str], list[bool], int]:
     """Returns the lines of the object that starts a piece, without margins, and which end in a string.
 
-    `before` is what precedes the object on its first line.
+    The third item is how much of the piece it read. `before` precedes the object on its first line.
     """
     margin = before[: found.end()] if (found := _MARGIN.match(before)) else ""
     lines: list[str] = []
@@ -87,10 +92,10 @@ def _object_lines(before: str, piece: str) -> tuple[list[str], list[bool]]:
             is_in_string ^= token[0] == '"'
             depth += 0 if is_in_string else (token[0] == "{") - (token[0] == "}")
             if depth == 0:
-                return [*lines, line[: token.end()]], ends_in_string
+                return [*lines, line[: token.end()]], ends_in_string, found.end()
         lines.append(line)
         ends_in_string.append(is_in_string)
-    return lines, ends_in_string[:-1]
+    return lines, ends_in_string[:-1], len(piece)
 
 
 def _joined(lines: list[str], ends_in_string: list[bool]) -> tuple[str, bool]:

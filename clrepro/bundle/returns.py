@@ -14,6 +14,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,6 +41,8 @@ _UNREAD_KINDS = {
 }
 _MAIL_HEADER = re.compile(r"(?im)^(?:mime-version|content-type|content-transfer-encoding):")
 _MAIL_START = re.compile(r"From |[A-Za-z][\w-]*:")
+_HUGE_HEADER = re.compile(rb"(?im)^content-[a-z]+:(?:[^\n]|\n[ \t]){2000}")  # its parser is quadratic
+_LINE_TRIES_IN_A_PART = 200  # so that a mail counts as one part for every 20 lines
 _ASK_AGAIN = "ask for repro-result.json as an attachment"
 
 
@@ -92,6 +95,7 @@ class _Search:
     def __init__(self, path: Path) -> None:
         self.path, self.returned = path, Returned()
         self._bytes_left, self._parts_left = limits.RETURNED_BYTES, limits.RETURNED_PARTS
+        self._pasted_bytes_left = limits.PASTED_BYTES
 
     def _count(self, parts: int = 1) -> None:
         self._parts_left -= parts
@@ -213,6 +217,12 @@ class _Search:
         messages = (
             re.split(rb"\n(?=From \S+ +\w{3} \w{3} )", content) if content.startswith(b"From ") else [content]
         )
+        if _HUGE_HEADER.search(content):
+            raise InputError(f"{place} is a mail with a header that no mail program writes")
+        for message in messages:  # the parser tries each line against each boundary that is open
+            self._count(
+                message.count(b"\n") * (10 + message.lower().count(b"multipart/")) // _LINE_TRIES_IN_A_PART
+            )
         parts = (
             part
             for message in messages
@@ -230,8 +240,13 @@ class _Search:
             self._text(place, text)
 
     def _text(self, place: str, text: str, is_stored: bool = False) -> None:
+        if "clrepro" not in text and place != str(self.path):
+            return
         try:
-            values = [(value, False) for value in json_values(text, self._count)]
+            listed = (
+                value if isinstance(value, list) else [value] for value in json_values(text, self._count)
+            )
+            values = [(value, False) for value in chain.from_iterable(listed)]
         except (ValueError, RecursionError):
             values = list(self._pasted_values(place, text))
         for value, has_guesses in values:
@@ -246,8 +261,11 @@ class _Search:
                     self.returned.results.append(ReturnedResult(result, place, is_stored, has_guesses))
 
     def _pasted_values(self, place: str, text: str) -> Iterator[tuple[Any, bool]]:
-        for paste in pastes(text):
+        for paste in pastes(text, limits.PASTED_BYTES):
             self._count()
+            self._pasted_bytes_left -= paste.length
+            if self._pasted_bytes_left < 0:
+                self._refuse(f"{limits.size_text(limits.PASTED_BYTES)} of pasted or damaged results")
             try:
                 yield json.loads(paste.text), paste.has_guesses
             except (ValueError, RecursionError) as error:

@@ -8,7 +8,7 @@ from clrepro.cli.common import warn
 from clrepro.errors import InputError
 from clrepro.plan.check import Run, Spec
 from clrepro.results.result import SetupAnswer
-from clrepro.results.setup_words import ANSWER_WORDS, SETUP_QUESTION
+from clrepro.results.setup_words import SETUP_QUESTION, answer_of, listed_answers
 from clrepro.spec.problems import as_list
 from clrepro.terminal import one_line
 
@@ -23,31 +23,16 @@ def setup_answers(
     if is_confirmed:
         return dict.fromkeys(conditions, SetupAnswer.YES)
     if typed is not None:
-        return _from_option(conditions, typed)
+        return listed_answers(conditions, typed)
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return {}
     return {condition: _ask(condition) for condition in conditions}
 
 
-def _answer_of(typed: str) -> SetupAnswer | None:
-    return next((answer for answer, words in ANSWER_WORDS.items() if typed.strip().lower() in words), None)
-
-
-def _from_option(conditions: list[str], typed: str) -> dict[str, SetupAnswer]:
-    words = typed.split(",")
-    answers = [answer for word in words if word.strip() and (answer := _answer_of(word))]
-    if len(answers) != len(words) or len(answers) not in (1, len(conditions)):
-        raise InputError(
-            "--setup takes yes, no or unknown: one answer for all the conditions under `setup`, "
-            f"or one for each of the {len(conditions)}, with commas between them"
-        )
-    return dict(zip(conditions, answers * len(conditions), strict=False))
-
-
 def _ask(condition: str) -> SetupAnswer:
     question = SETUP_QUESTION.format(condition=one_line(condition))
     while not (
-        answer := _answer_of(typer.prompt(question, "", show_default=False, prompt_suffix=" ", err=True))
+        answer := answer_of(typer.prompt(question, "", show_default=False, prompt_suffix=" ", err=True))
     ):
         warn(["Please type y, n or ?."])
     return answer

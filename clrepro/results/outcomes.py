@@ -95,7 +95,8 @@ def concluded(
             final[run] = replace(final[run], checked=Checked.of(spec, run))
         if run in spec.controls:
             final[run] = replace(final[run], control=True)
-            if final[run].verdict.is_failure:
+            # It ought to pass only under the set-up.
+            if final[run].verdict.is_failure and SetupAnswer.NO not in final[run].setup_answers.values():
                 final[None] = with_note(final[None], messages.CONTROL_FAILED.format(variant=run))
     return final | dict(_explained_load_failures(spec, final))
 

@@ -71,6 +71,7 @@ FORMS = {
     "notepad's ansi": letter(LINE).replace("\n", "\r\n").encode("cp1252"),
     "zip": zipped({"repro-result.json": LINE, "__MACOSX/._repro-result.json": b"\0\5"}),
     "zip in a zip": zipped({"a/b.zip": zipped({"c/result.txt": LINE}), "screen.png": b"\x89PNG\0\0"}),
+    "json list": json.dumps([RESULT], sort_keys=True),
     "gzip": gzip.compress(LINE.encode()),
     "tar": tarred("./bug/repro-result.json", LINE.encode()),
     "fenced": letter(f"```json\n{LINE}\n```"),
@@ -138,6 +139,7 @@ def test_what_cannot_be_read_gets_its_cause(content, message, tmp_path):
 def test_the_search_has_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "RETURNED_BYTES", limits.MIB)
     monkeypatch.setattr(limits, "RETURNED_PARTS", 50)
+    monkeypatch.setattr(limits, "PASTED_BYTES", 1000)
     deep = LINE
     for _ in range(limits.RETURNED_DEPTH + 1):
         deep = zipped({"inner.zip": deep})
@@ -146,6 +148,8 @@ def test_the_search_has_limits(tmp_path, monkeypatch):
         (zipped({"large.txt": " " * 2 * limits.MIB}), "1 MiB to search"),
         (gzip.compress(bytes(2 * limits.MIB)), "1 MiB to search"),
         ('{"clrepro" ' * 51, "50 files, parts and results"),
+        (mail("a line\n" * 2000), "50 files, parts and results"),
+        (letter(LINE), "1000 bytes of pasted"),
     ):
         with pytest.raises(InputError, match=limit):
             read_returned(sent(tmp_path, content))

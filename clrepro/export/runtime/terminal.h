@@ -77,11 +77,13 @@ static void repro_show_outcome(const repro_outcome *outcome)
     repro_verdict verdict = repro_verdict_of(outcome);
     const repro_judgement *decisive = &outcome->first[verdict];
     const char *variant = outcome->run->variant, *reason = repro_reason_of(outcome);
-    int total = repro_attempts_made(outcome);
+    int total = repro_attempts_made(outcome), is_failed_control = outcome->run->is_control && verdict < REPRO_VERDICT_PASSED;
+    for (const char *const *condition = outcome->run->setup; condition && *condition; condition++)
+        is_failed_control &= !repro_same(repro_answer_for(*condition), "no"); /* it ought to pass only under the set-up */
     repro_say(stdout, "\n%s: %s%s%s\n", variant ? repro_format("Variant '%s'", variant) : "Verdict",
               repro_verdict_names[verdict],
               total > 1 ? repro_format(" (%d of %d attempts)", outcome->attempts[verdict], total) : "",
-              outcome->run->is_control && verdict < REPRO_VERDICT_PASSED ? " -- a control, which ought to pass" : "");
+              is_failed_control ? " -- a control, which ought to pass" : "");
     if (reason)
         repro_say(stdout, "  %s\n", reason);
     if (outcome->device && (!variant || outcome->run->has_own_device))
