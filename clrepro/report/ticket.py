@@ -172,7 +172,7 @@ def _conditions(document: Document, featured: Result | None) -> dict[str, str]:
     env = document.get("env", {})
     fields = {
         "Set-up": "; ".join(_setup(condition, featured) for condition in as_list(document.get("setup", []))),
-        "Device": device_words(document.get("device", {})),
+        "Device": device_words(document.get("device", {})) if featured else "",  # or the headline has it
         "Requires": requirement_words(document.get("requires", {})),
         "Environment variables": " ".join(code(f"{name}={value}") for name, value in env.items()),
         # The command is there to be pasted, so it never grants these: whoever runs it should decide.
