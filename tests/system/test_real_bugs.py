@@ -47,7 +47,8 @@ def test_the_table_covers_every_real_bug():
 @pytest.mark.parametrize("case", VERDICTS)
 def test_verdict(replay_on, archive_of, case, driver):
     result = replay_on(driver, archive_of(case))
-    DRIVERS[driver].assert_ran(result)
+    if driver not in VERDICTS[case].get("skipped", ()):
+        DRIVERS[driver].assert_ran(result)
     assert result["verdict"] == expected_verdict(case, driver, result["device"]), result
     assert all(variant["verdict"] == "passed" for variant in result["variants"].values()), result
 

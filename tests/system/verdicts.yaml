@@ -9,3 +9,5 @@ printf-long8: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0, nvidia]}
 long-kernel-name: {reproduced: [embedded, pocl-3.1]}
 struct-arg-size: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0, pocl-7.1]}
 failed-event-wait: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0], different: [pocl-7.1, nvidia]}
+usm-indirect-list: {reproduced: [pocl-7.1], skipped: [embedded, pocl-3.1, rusticl, oclgrind]}
+cmd-args-at-record: {reproduced: [pocl-3.1], skipped: [embedded, rusticl, oclgrind]}
