@@ -75,7 +75,9 @@ class Calls(list):
 def test_the_plan_comes_back(capture, use_driver, tmp_path, name):
     need_tools_of(name)
     is_amd = name.startswith("amd-")
-    driver = use_driver(simulated_amd(AMD_DEVICES.get(name, ["gfx900"])) if is_amd else "oclgrind")
+    uses_extension = name.startswith(("usm-", "cmd-"))
+    correct = "pocl-6.0" if uses_extension else "oclgrind"
+    driver = use_driver(simulated_amd(AMD_DEVICES.get(name, ["gfx900"])) if is_amd else correct)
     folder = shutil.copytree(BUNDLES / name, tmp_path / name)
     main_run = {
         key: value for key, value in draft_at(folder).raw.items() if key not in ("variants", "observed")
@@ -92,4 +94,4 @@ def test_the_plan_comes_back(capture, use_driver, tmp_path, name):
     again = Calls(captured.spec.plan_for(None, captured.device.name), captured.folder)
     assert again == original
     assert set(again.checked) >= set(original.checked)
-    assert not any("call" in step for step in captured.steps)
+    assert uses_extension or not any("call" in step for step in captured.steps)

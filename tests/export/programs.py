@@ -12,6 +12,7 @@ from clrepro.bundle.results import valid_result
 from clrepro.export.build import write_folder
 from clrepro.export.program import translate
 from clrepro.export.results import rejudged
+from clrepro.opencl.constants import VALUES
 from clrepro.results.result import Result
 from clrepro.results.verdict import EXIT_STATUSES
 from tests.doubles import tracing
@@ -84,9 +85,21 @@ def comparable_facts(outcome, garbage):
     }
 
 
+def _is_look_up(call):
+    """The worker looks extension functions up before its first step, and the program at their first call."""
+    asks_revision = call.args.get("param_name") == VALUES["CL_DEVICE_EXTENSIONS_WITH_VERSION"]
+    return asks_revision or call.function == "clGetExtensionFunctionAddressForPlatform"
+
+
+def _comparable(call):
+    if call.function == "clSetKernelExecInfo":  # its addresses differ from process to process
+        call.args.pop("param_value")
+    return str(call)
+
+
 def calls_of(tracer):
     """Returns the traced calls without the trivial kernel, which is new each time and no part of the spec."""
-    runs = [[str(call) for call in calls] for calls in tracer.runs()]
+    runs = [[_comparable(call) for call in calls if not _is_look_up(call)] for calls in tracer.runs()]
     return [calls for calls in runs if not any("b'trivial'" in call for call in calls)]
 
 

@@ -42,7 +42,8 @@ def program_of(tmp_path_factory):
 @pytest.mark.slow
 def test_a_bundle(program_of, replay_on, case, driver):
     result = assert_agrees(program_of(case), replay_on, driver, garbage=GARBAGE.get(case))
-    assert (result["verdict"] == "skipped") == case.startswith("amd-")
+    lacks_usm = case.startswith("usm-") and driver == "pocl-3.1"
+    assert (result["verdict"] == "skipped") == (case.startswith("amd-") or lacks_usm)
 
 
 def test_printf_long8_where_pocl_generates_avx2(program_of, replay_on):

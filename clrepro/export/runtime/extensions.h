@@ -23,12 +23,13 @@ void repro_look_up(repro_extension_function *function)
     void *address = is_listed ? clGetExtensionFunctionAddressForPlatform(FOUND_PLATFORM, function->name) : NULL;
     if (!address)
         repro_give_up("%s", REPRO_FUNCTION_MISSING(function->name));
-    function->revision = repro_revision_of(function->extension);
     function->address = (void (*)(void))(uintptr_t)address;
 }
 
-int repro_is_older(const repro_extension_function *function, cl_uint revision, const cl_ulong *properties)
+int repro_is_older(repro_extension_function *function, cl_uint revision, const cl_ulong *properties)
 {
+    if (!function->revision)
+        function->revision = repro_revision_of(function->extension);
     if (!function->revision)
         repro_give_up("%s", REPRO_REVISION_UNKNOWN(function->name));
     if (function->revision < revision && properties && *properties)
