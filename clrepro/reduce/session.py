@@ -42,10 +42,11 @@ def spare_variants(reduction: Reduction) -> None:
 
 
 _FIRST = _named(
-    steps.unlaunched_programs, concurrency.one_thread, self_contained_steps, snapshot, steps.slicing
+    *(steps.unlaunched_programs, concurrency.one_thread, steps.fewer_twin_steps),
+    *(self_contained_steps, snapshot, steps.slicing),
 )
 _KEEPING_VALUES = _named(
-    *(concurrency.fewer_threads, steps.fewer_steps, steps.fewer_twin_steps),
+    *(concurrency.fewer_threads, steps.fewer_twin_steps, steps.fewer_steps),
     *(steps.fewer_objects, steps.fewer_rounds, steps.fewer_queues),
     *(steps.fewer_waits, steps.plainer_steps, spare_variants),
 )

@@ -4,11 +4,12 @@ Another driver may call back at any time from when the callback is due. So its c
 nothing that happened since then conflicts with them, and `called` comes before whatever relies on them.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 from clrepro.analysis.callbacks import Callback, Callbacks, awaited_status, is_forbidden_in_callback
 from clrepro.analysis.creation import is_out_of_order
+from clrepro.analysis.lifetime import reference_changes
 from clrepro.analysis.ordering import Command, Ordering
 from clrepro.analysis.stream import CLObject, Mapping, Memory
 from clrepro.capture.analysis.conflicts import USE, Claim, Claims, Footprints, objects_of
@@ -35,6 +36,8 @@ class Rehearsal:
         self.freed: list[Command] = []  # the commands that it has freed to run
         self.completed: list[Command] = []  # and those that it has shown to be over
         self._triggers, self._captured = Callbacks(self.ordering), dict[Callback, CapturedCallback]()
+        self._holds: dict[CLObject, dict[object, CLObject]] = {}  # by a kernel or an event
+        self._references = Counter[CLObject]()  # beyond the first
 
     def follow(self, call: CapturedCall) -> None:
         """Takes the next call."""
@@ -46,6 +49,7 @@ class Rehearsal:
             return []
         self.freed += self.ordering.issue(call)
         completed = self.ordering.wait(call)
+        self._note_holds(call)
         self._triggers.follow(call)
         if call.callback:
             self.callbacks[call.callback] = callback = self._triggers.register(call)
@@ -55,6 +59,26 @@ class Rehearsal:
             for inner in captured.body:
                 self._make(inner)
         return completed
+
+    def _note_holds(self, call: CapturedCall) -> None:
+        """Lets kernels hold their arguments, and events their commands' memory, as some drivers do."""
+        dropped: list[CLObject | None] = []
+        held: list[tuple[CLObject, object, CLObject | None]] = [
+            (argument.kernel, argument.index, argument.passed_object) for argument in call.sets
+        ]
+        if event := call.event:
+            held += ((event, used, used) for used in objects_of(call))
+        for holder, key, memory in held:
+            holds = self._holds.setdefault(holder, {})
+            dropped.append(holds.pop(key, None))
+            if isinstance(memory, Memory):
+                holds[key] = memory
+                self._triggers.count(memory, 1)
+        for counted, change in reference_changes(call):
+            self._references[counted] += change
+            dropped += self._holds.pop(counted, {}).values() if self._references[counted] < 0 else ()
+        for memory in filter(None, dropped):
+            self._triggers.count(memory, -1)
 
     def is_over(self, captured: CapturedCallback) -> bool:
         """Returns whether the host knows that all which the callback waits for has happened."""

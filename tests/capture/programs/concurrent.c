@@ -39,7 +39,7 @@ static void together(void *(*work)(void *)) {
 static cl_mem results[THREADS + 1];
 static void *work_apart(void *number) {
     pthread_barrier_wait(&barrier);
-    cl_kernel kernel = clCreateKernel(program, "mix", NULL);
+    cl_kernel kernel = clCreateKernel(program, "stir", NULL);
     cl_mem mine = results[(size_t)number] = zeros();
     for (int round = 0; round < ROUNDS; round++) {
         add(queue, kernel, mine, (int)(size_t)number, NULL, NULL);
@@ -162,10 +162,10 @@ static void destructors(void) {
 }
 
 int main(int argc, char **argv) {
-    start("kernel void mix(global uint *to, int term) { size_t i = get_global_id(0); to[i] = 3 * to[i] + term; }"
+    start("kernel void stir(global uint *to, int term) { size_t i = get_global_id(0); to[i] = 3 * to[i] + term; }"
           "kernel void idle() {}",
           NULL);
-    shared_kernel = clCreateKernel(program, "mix", NULL);
+    shared_kernel = clCreateKernel(program, "stir", NULL);
     total = zeros();
 #define SCENE(name) if (strcmp(argv[1], #name) == 0) name();
     SCENE(apart) SCENE(locked) SCENE(relay) SCENE(follow_up) SCENE(held_up) SCENE(tidy) SCENE(destructors)
