@@ -17,6 +17,7 @@ from clrepro.plan.argument_findings import argument_findings
 from clrepro.plan.command_buffer_findings import command_buffer_findings
 from clrepro.plan.constants import known_value
 from clrepro.plan.findings import ANY_SYMPTOM, Finding, FindingKind
+from clrepro.plan.growth_findings import Growth
 from clrepro.plan.simulation import Simulation, Site
 from clrepro.spec.files import Files
 from clrepro.spec.problems import SpecPath, describe_value
@@ -31,7 +32,10 @@ def call_findings(plan: ops.Plan, files: Files, checks_stdout: bool) -> list[Fin
     """Simulates the plan, and returns what a correct driver could fail it for."""
     simulation, findings = Simulation(plan, files), list[Finding]()
     early_query: Call | None = None  # a thread goes on to the check of an answer before another runs
+    growth = Growth(simulation)
     for site, operation in simulation.operations():
+        if plan.is_measured:
+            growth.follow(site, operation)
         if isinstance(operation, Call):
             early_query = operation if _asks_about_running_command(simulation, operation) else None
             findings += _missing_headers(site, operation)
@@ -43,7 +47,7 @@ def call_findings(plan: ops.Plan, files: Files, checks_stdout: bool) -> list[Fin
     races = _Races(simulation)
     for operation, contents in simulation.scheduled():
         findings += _value_findings(simulation, operation, contents, races, checks_stdout)
-    return list(dict.fromkeys([*findings, *argument_findings(simulation)]))
+    return list(dict.fromkeys([*findings, *growth.findings(), *argument_findings(simulation)]))
 
 
 def unawaited_reads(plan: ops.Plan) -> list[ops.Step]:

@@ -20,6 +20,7 @@ class FindingKind(StrEnum):
     TYPES = "types"
     HEADER = "header"
     DATA = "data"
+    GROWTH = "growth"
     UNFILLED = "unfilled"
     VACUOUS = "vacuous"
 

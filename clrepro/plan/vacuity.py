@@ -12,6 +12,7 @@ from clrepro.plan.constants import known_value
 from clrepro.plan.findings import Finding, FindingKind
 from clrepro.plan.observed import can_trigger
 from clrepro.plan.ops import Check, CheckNumber, CheckText, FromVariant, Op, Plan, Step, walk
+from clrepro.plan.variant_values import timings
 from clrepro.spec.files import Files
 from clrepro.spec.identity import bundle_id
 from clrepro.spec.problems import Document, as_list, items_under
@@ -28,6 +29,10 @@ def vacuity_findings(
         for step, op in walk(plan.steps)
         if (reason := _why_always_true(op, plan, run, runs)) and _could_be_the_bug(step, signatures)
     ]
+    for step, timing in timings(plan):
+        if timing.variant != run and _is_twin(timing.variant, run, runs):
+            message = f"this cannot fail: it takes its time from variant '{timing.variant}', which runs the same"
+            findings.append(Finding(FindingKind.VACUOUS, step.where, message))
     findings += _accepted_bad_values(document, plan, files)
     if run is None and len(runs) > 1 and "observed" in document and not can_trigger(document, plan):
         message = "only a variant can fail in this way, and the main run decides the verdict"
@@ -50,7 +55,7 @@ def _why_always_true(op: Op, plan: Plan, run: str | None, runs: Mapping[str | No
         if _accepts_any_number(op):
             return "its tolerance accepts any number"
         twin = op.expect.name if isinstance(op.expect, FromVariant) and op.expect.name != run else None
-        if twin in runs and twin is not None and _behaviour(runs[twin]) == _behaviour(runs[run]):
+        if _is_twin(twin, run, runs):
             return f"it expects the values of variant '{twin}', which runs exactly the same"
     elif type(op) is CheckText and not (op.whole or op.expected):
         return "every text contains the empty one"
@@ -59,6 +64,10 @@ def _why_always_true(op: Op, plan: Plan, run: str | None, runs: Mapping[str | No
         holds = {"at_least": bound <= low, "at_most": bound >= high, "contains": bound == 0}
         return f"every answer meets '{op.relation}: {bound}'" if holds.get(op.relation) else None
     return None
+
+
+def _is_twin(variant: str | None, run: str | None, runs: Mapping[str | None, Document]) -> bool:
+    return variant is not None and variant in runs and _behaviour(runs[variant]) == _behaviour(runs[run])
 
 
 def _behaviour(document: Document) -> str:
