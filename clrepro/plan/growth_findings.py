@@ -54,10 +54,14 @@ class Growth:
                 yield _finding(loop, site, f"every round makes {what} anew and does not release it")
         for (loop, queue), site in self._fed.items():
             if (loop, queue) not in self._drained:
-                yield _finding(loop, site, "no round waits for this command, so they can pile up in the queue")
+                yield _finding(
+                    loop, site, "no round waits for this command, so they can pile up in the queue"
+                )
         for (loop, _, subject), sites in self._added_to.items():
             if len(sites) > 1 and not (subject.origin and self._is_made_in(loop, subject.origin)):
-                yield _finding(loop, sites[0], f"every round adds to what {describe_value(subject.name)} holds")
+                yield _finding(
+                    loop, sites[0], f"every round adds to what {describe_value(subject.name)} holds"
+                )
 
     def _is_made_in(self, loop: int, origin: Call) -> bool:
         site = self._simulation.sites.get(origin)

@@ -31,7 +31,9 @@ def vacuity_findings(
     ]
     for step, timing in timings(plan):
         if timing.variant != run and _is_twin(timing.variant, run, runs):
-            message = f"this cannot fail: it takes its time from variant '{timing.variant}', which runs the same"
+            message = (
+                f"this cannot fail: it takes its time from variant '{timing.variant}', which runs the same"
+            )
             findings.append(Finding(FindingKind.VACUOUS, step.where, message))
     findings += _accepted_bad_values(document, plan, files)
     if run is None and len(runs) > 1 and "observed" in document and not can_trigger(document, plan):

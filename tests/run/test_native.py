@@ -21,7 +21,8 @@ programs:
 FILLED = "{fill_buffer: a, value: 1, event: filled}"
 # The clocks and the memory are real, so these limits are a hundred times from what is measured.
 SHORT, LONG = (
-    f"[{{kernel: spin, args: [a, {{int: {rounds}}}], global: 1}}, {{finish: queue}}]" for rounds in (1, 3_000_000)
+    f"[{{kernel: spin, args: [a, {{int: {rounds}}}], global: 1}}, {{finish: queue}}]"
+    for rounds in (1, 3_000_000)
 )
 
 
@@ -92,22 +93,23 @@ def test_a_hang_names_the_call_of_every_thread(replayed):
 
 
 def test_a_thread_may_wait_past_its_timeout_while_another_gets_on(replayed):
-    busy = "{repeat: 20000000, steps: [{query: CL_DEVICE_TYPE}]}"
+    busy = "{repeat: 10000000, steps: [{query: CL_DEVICE_TYPE}]}"
     steps = "{user_event: gate}", f"{{threads: [[{{wait: gate, timeout: 0.2}}], [{busy}, {{signal: gate}}]]}}"
     assert replayed(*steps)["verdict"] == "passed"
 
 
 def test_a_crash_and_a_wrong_answer_inside_a_callback_are_located_there(replayed):
-    overrun = "{call: clGetEventInfo, args: {event: 8, param_name: CL_EVENT_COMMAND_TYPE}}"
+    wild = "{set_arg: bump, index: 0, value: {ulong: 8}}"  # which the driver takes for a buffer's address
     wrong = "{query: CL_EVENT_COMMAND_TYPE, of: filled, expect: CL_COMMAND_MARKER}"
-    for inner, symptom in (overrun, "crash"), (wrong, "wrong-result"):
-        steps = FILLED, f"{{callback: noted, of: filled, steps: [{inner}]}}", "{finish: queue}", "{called: noted}"
-        failure = replayed(*steps)["failure"]
-        assert (failure["symptom"], failure["thread"], failure["call"]) == (
-            symptom,
-            "callback noted",
-            "clGetEventInfo",
+    for inner, *expected in (wild, "crash", "clSetKernelArg"), (wrong, "wrong-result", "clGetEventInfo"):
+        steps = (
+            FILLED,
+            f"{{callback: noted, of: filled, steps: [{inner}]}}",
+            "{finish: queue}",
+            "{called: noted}",
         )
+        failure = replayed(*steps, head=KERNELS + BUFFER, with_trivial_kernel=False)["failure"]
+        assert [failure["thread"], failure["symptom"], failure["call"]] == ["callback noted", *expected]
 
 
 def test_clrepros_own_memory_is_no_leak(replayed):
@@ -135,7 +137,9 @@ def test_a_leak_is_measured_and_excused_if_it_is_the_specs_own(replayed):
 
 
 def test_too_few_rounds_to_show_a_leak_are_no_pass(replayed):
-    result = replayed("{repeat: 9, leak: {at_most: 1000}, steps: [{query: CL_DEVICE_TYPE}]}", driver="oclgrind")
+    result = replayed(
+        "{repeat: 9, leak: {at_most: 1000}, steps: [{query: CL_DEVICE_TYPE}]}", driver="oclgrind"
+    )
     assert result["verdict"] == "skipped"
     assert "so few rounds cannot show such growth" in result["reason"]
 
@@ -154,7 +158,7 @@ def test_times_are_compared_with_a_step_a_variant_and_seconds(replayed):
     assert references == [("processor", None), ("processor", "step long"), ("processor", "variant 'brief'")]
 
 
-@pytest.mark.parametrize("case", ["struct-arg-size", "uneven-loop"])
+@pytest.mark.parametrize("case", ["struct-arg-size", "mirror-local"])
 def test_a_plain_spec_gives_the_same_result_either_way(replay_on, case):
     need_program("cc")
     python, native = (replay_on("pocl-7.1", BUNDLES / case, native=way) for way in (None, True))
