@@ -30,7 +30,9 @@ VERDICTS = yaml.safe_load((PROBES / "verdicts.yaml").read_text())
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("-p", "--probe", action="append", choices=VERDICTS)
     parser.add_argument("-d", "--driver", action="append", choices=DRIVERS)
     parser.add_argument("--exported", action="store_true", help="run the exported programs instead")
@@ -49,14 +51,18 @@ def main() -> int:
                 for driver in (DRIVERS[name] for name in names if name in (options.driver or DRIVERS)):
                     os.environ.update(driver.env)
                     results = [
-                        program.run(driver).result if program else clrepro.replay(spec, drivers=driver.argument)[0]
+                        program.run(driver).result
+                        if program
+                        else clrepro.replay(spec, drivers=driver.argument)[0]
                         for _ in range(options.replays)
                     ]
                     for result in results:
                         driver.assert_ran(result)
                     verdicts = Counter(result["verdict"] for result in results)
                     for verdict, count in verdicts.items():
-                        totals["right" if verdict == expected else verdict if verdict == "skipped" else "wrong"] += count
+                        totals[
+                            "right" if verdict == expected else verdict if verdict == "skipped" else "wrong"
+                        ] += count
                     remark = "" if verdicts.keys() == {expected} else f"  <- should be {expected}"
                     print(f"{probe:24}{driver.name:10}{dict(verdicts)}{remark}", flush=True)
     print(dict(totals))

@@ -1,4 +1,4 @@
-"""Finds what makes memory grow from round to round on a correct driver, in a loop that is checked for a leak."""
+"""Finds what makes memory grow on a correct driver, in a loop that is checked for a leak."""
 
 from collections.abc import Iterator
 

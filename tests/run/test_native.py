@@ -40,8 +40,8 @@ def replayed(replay_on, write_spec):
 def test_threads_and_callbacks_do_their_work(replayed):
     round_ = (
         "{user_event: gate}, {kernel: bump, args: [a], global: 1, event: first}, "
-        "{kernel: bump, args: [a], global: 1, after: gate}, {callback: opening, of: first, steps: [{signal: gate}]}, "
-        "{finish: queue}, {called: opening, status: complete}"
+        "{kernel: bump, args: [a], global: 1, after: gate}, "
+        "{callback: opening, of: first, steps: [{signal: gate}]}, {finish: queue}, {called: opening, status: complete}"
     )
     result = replayed(
         f"{{repeat: 20, steps: [{round_}]}}",
@@ -82,7 +82,8 @@ def test_a_hang_names_the_call_of_every_thread(replayed):
     result = replayed(
         "{user_event: gate}",
         "{marker: queue, after: gate}",
-        "{threads: [[{finish: queue}], [{repeat: 2, steps: [{id: stuck, wait: gate}]}], [{query: CL_DEVICE_TYPE}]]}",
+        "{threads: [[{finish: queue}], [{repeat: 2, steps: [{id: stuck, wait: gate}]}], "
+        "[{query: CL_DEVICE_TYPE}]]}",
         head="timeout: 0.3\nintended: [deadlock]\nobserved: {symptom: hang, call: clWaitForEvents}",
     )
     failure = result["failure"]
@@ -108,7 +109,9 @@ def test_a_crash_and_a_wrong_answer_inside_a_callback_are_located_there(replayed
             "{finish: queue}",
             "{called: noted}",
         )
-        failure = replayed(*steps, head=KERNELS + BUFFER, with_trivial_kernel=False)["failure"]
+        failure = replayed(*steps, head=KERNELS + BUFFER, driver="intel", with_trivial_kernel=False)[
+            "failure"
+        ]
         assert [failure["thread"], failure["symptom"], failure["call"]] == ["callback noted", *expected]
 
 

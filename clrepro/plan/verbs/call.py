@@ -19,15 +19,15 @@ from clrepro.plan.verbs.common import verb
 from clrepro.spec.files import read
 from clrepro.spec.problems import Document, LoweringError, Problem, describe_value
 
+_CALLBACK_HINT = "only the verb 'callback' gives one, to an event, a buffer, an image or a context"
+
 
 @verb("call")
 def call(state: Lowering, step: Document) -> None:
     """Lowers a call that the spec spells out parameter by parameter."""
     called, given = function(step["call"]), step.get("args", {})
     if called.needs_callback:
-        raise LoweringError(
-            f"{called.name} does nothing without a callback, and a spec has none to give", "call"
-        )
+        raise LoweringError(f"{called.name} does nothing without a callback; {_CALLBACK_HINT}", "call")
     given = _by_parameter(state, called, given)
     if called.action is Action.CREATE and Role.QUEUES in called.by_role and "queues" not in given:
         given["queues"] = [state.first_queue().name]
@@ -86,7 +86,7 @@ def _read(
     name, at = parameter.name, ("args", parameter.name)
     if parameter.is_callback or parameter.role is Role.STATUS:
         if given is not None:
-            hint = "'returns' judges the code" if parameter.role else "a spec has no callbacks"
+            hint = "'returns' judges the code" if parameter.role else _CALLBACK_HINT
             raise LoweringError(f"'{name}' can only be null or left out: {hint}", *at)
         values[name] = None
     elif parameter.is_pointer:
