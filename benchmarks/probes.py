@@ -2,8 +2,8 @@
 
     python benchmarks/probes.py [-p PROBE]... [-d DRIVER]... [--exported] [--replays N] [--load N]
 
-Each verdict is held to tests/specs/probes/verdicts.yaml, which plain C programs gave. `skipped` is counted apart,
-since noise may leave a measurement undecided. Needs the drivers of .ci/install and a C compiler.
+Each verdict is held to tests/specs/probes/verdicts.yaml, which plain C programs gave. `skipped` is counted
+apart, since noise may leave a measurement undecided. Needs the drivers of .ci/install and a C compiler.
 """
 
 import argparse

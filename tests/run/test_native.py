@@ -7,6 +7,7 @@ import pytest
 from clrepro.bundle.results import valid_result
 from clrepro.export import attempt_program
 from clrepro.run.keeper import Keeper
+from tests.doubles import Fault, tracing
 from tests.drivers import BUNDLES, need_driver, need_program
 from tests.export.programs import comparable_facts, export
 
@@ -41,7 +42,8 @@ def test_threads_and_callbacks_do_their_work(replayed):
     round_ = (
         "{user_event: gate}, {kernel: bump, args: [a], global: 1, event: first}, "
         "{kernel: bump, args: [a], global: 1, after: gate}, "
-        "{callback: opening, of: first, steps: [{signal: gate}]}, {finish: queue}, {called: opening, status: complete}"
+        "{callback: opening, of: first, steps: [{signal: gate}]}, "
+        "{finish: queue}, {called: opening, status: complete}"
     )
     result = replayed(
         f"{{repeat: 20, steps: [{round_}]}}",
@@ -99,20 +101,17 @@ def test_a_thread_may_wait_past_its_timeout_while_another_gets_on(replayed):
     assert replayed(*steps)["verdict"] == "passed"
 
 
-def test_a_crash_and_a_wrong_answer_inside_a_callback_are_located_there(replayed):
-    wild = "{set_arg: bump, index: 0, value: {ulong: 8}}"  # which the driver takes for a buffer's address
-    wrong = "{query: CL_EVENT_COMMAND_TYPE, of: filled, expect: CL_COMMAND_MARKER}"
-    for inner, *expected in (wild, "crash", "clSetKernelArg"), (wrong, "wrong-result", "clGetEventInfo"):
-        steps = (
-            FILLED,
-            f"{{callback: noted, of: filled, steps: [{inner}]}}",
-            "{finish: queue}",
-            "{called: noted}",
-        )
-        failure = replayed(*steps, head=KERNELS + BUFFER, driver="intel", with_trivial_kernel=False)[
-            "failure"
-        ]
-        assert [failure["thread"], failure["symptom"], failure["call"]] == ["callback noted", *expected]
+@pytest.mark.parametrize("symptom", ["crash", "hang", "wrong-result"])
+def test_a_failure_inside_a_callback_is_located_there(replayed, tmp_path, symptom):
+    faults = [] if symptom == "wrong-result" else [Fault("clGetEventInfo", symptom)]
+    inner = "{query: CL_EVENT_COMMAND_TYPE, of: gate, expect: CL_COMMAND_MARKER, timeout: 0.3}"
+    steps = "{user_event: gate}", f"{{callback: noted, of: gate, steps: [{inner}]}}", "{signal: gate}"
+    failure = replayed(*steps, "{called: noted}", driver=tracing(tmp_path, faults=faults))["failure"]
+    assert [failure[key] for key in ("symptom", "thread", "call")] == [
+        symptom,
+        "callback noted",
+        "clGetEventInfo",
+    ]
 
 
 def test_clrepros_own_memory_is_no_leak(replayed):

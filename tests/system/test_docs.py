@@ -124,7 +124,8 @@ def test_each_verb_has_a_row_with_its_keys():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_a_table_of_exactly_its_options(command):
-    options = {name for option in COMMANDS[command].params for name in option.opts if name.startswith("-")}
+    names = (name for option in COMMANDS[command].params for name in (*option.opts, *option.secondary_opts))
+    options = {name for name in names if name.startswith("-")}
     if command == "export":  # its page shows each option in a command line instead
         lines = re.findall(r"(?m)^clrepro export (.*?)(?:#|$)", PAGES[ROOT / "docs/export.md"])
         assert set(re.findall(r" (-[-a-z]+)", " ".join(lines))) | {"--output"} == options
