@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from clrepro.export.short.program import name_in_archive, source_to_show
+from clrepro.export.short.program import source_to_show
 from clrepro.limits import size_text
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.opencl.functions import LAUNCHES
@@ -109,8 +109,7 @@ def _blocks(ticket: Ticket) -> Iterator[Block]:
         yield from environment.customer_devices(name, text)
     if source := source_to_show(spec):
         yield Heading("Reproducer in C")
-        caption = f"{code(name_in_archive(spec))}, which makes the same calls"
-        yield Verbatim(caption, source, folded=True, language="c", is_file=True)
+        yield Verbatim("The same calls as one file", source, folded=True, language="c", is_file=True)
 
 
 def _more(count: int, noun: str) -> Paragraph:
