@@ -15,18 +15,14 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-import yaml
-
 import clrepro
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
 
-from tests.drivers import BUNDLES, DRIVERS  # noqa: E402
+from tests.drivers import DRIVERS  # noqa: E402
 from tests.export.programs import export  # noqa: E402
-
-PROBES = ROOT / "tests/specs/probes"
-VERDICTS = yaml.safe_load((PROBES / "verdicts.yaml").read_text())
+from tests.specs.probes import PROBES, VERDICTS  # noqa: E402
 
 
 def main() -> int:
@@ -45,7 +41,7 @@ def main() -> int:
         for _ in range(options.load):
             stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
         for probe in options.probe or VERDICTS:
-            spec = PROBES / probe if (PROBES / probe).exists() else BUNDLES / probe
+            spec = PROBES[probe]
             program = export(spec, scratch / probe) if options.exported else None
             for expected, names in VERDICTS[probe].items():
                 for driver in (DRIVERS[name] for name in names if name in (options.driver or DRIVERS)):

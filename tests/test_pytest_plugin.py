@@ -9,6 +9,7 @@ import yaml
 from clrepro.bundle.reader import open_bundle
 from clrepro.bundle.writer import pack
 from tests.drivers import BUNDLES, ROOT, need_driver
+from tests.specs.probes import OTHER_BUNDLES, PROBES
 
 
 def run_pytest(folder, *arguments):
@@ -32,7 +33,7 @@ def run_pytest(folder, *arguments):
 
 def test_the_bundles_run_on_two_xdist_workers(tmp_path):
     driver = need_driver("intel")
-    shutil.copytree(BUNDLES, tmp_path / "bundles")
+    shutil.copytree(BUNDLES, tmp_path / "bundles", ignore=lambda _folder, _names: PROBES)
     ran, cases = run_pytest(
         tmp_path, "-v", "-n2", "-p", "clrepro.pytest_plugin", f"--clrepro-driver={driver.argument}"
     )
@@ -41,7 +42,7 @@ def test_the_bundles_run_on_two_xdist_workers(tmp_path):
     assert all(driver.platform in name for _, name in cases)
 
     outcomes = {file.split(".")[1]: found for (file, _), found in cases.items()}
-    assert outcomes.keys() == {path.parent.name for path in BUNDLES.glob("*/spec.yaml")}
+    assert outcomes.keys() == set(OTHER_BUNDLES)
     for name, verdicts in yaml.safe_load((ROOT / "tests/system/verdicts.yaml").read_text()).items():
         failing = [
             ("failure", f"Failed: {verdict}")

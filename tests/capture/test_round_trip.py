@@ -12,6 +12,7 @@ from clrepro.spec.draft import draft_at
 from clrepro.spec.writer import write_spec
 from tests.doubles import simulated_amd
 from tests.drivers import BUNDLES, need_tools_of
+from tests.specs.probes import OTHER_BUNDLES
 
 REPLAY = """
 import pathlib, sys
@@ -71,7 +72,7 @@ class Calls(list):
         return given
 
 
-@pytest.mark.parametrize("name", sorted(path.parent.name for path in BUNDLES.glob("*/spec.yaml")))
+@pytest.mark.parametrize("name", OTHER_BUNDLES)
 def test_the_plan_comes_back(capture, use_driver, tmp_path, name):
     need_tools_of(name)
     is_amd = name.startswith("amd-")

@@ -10,8 +10,8 @@ import pytest
 from tests.doubles import AMD_FAULTS, simulated_amd
 from tests.drivers import BUNDLES, POCL_FOR_AVX2, ROOT, need, need_driver, need_tools_of
 from tests.export.programs import assert_agrees, export
+from tests.specs.probes import OTHER_BUNDLES
 
-CASES = sorted(spec.parent.name for spec in BUNDLES.glob("*/spec.yaml"))
 EXAMPLES = {
     f"{page}-{number}": text
     for page in ("spec", "steps", "calls", "data")
@@ -38,7 +38,7 @@ def program_of(tmp_path_factory):
 
 
 @pytest.mark.parametrize("driver", ["pocl-3.1", "pocl-7.1", "intel"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", OTHER_BUNDLES)
 @pytest.mark.slow
 def test_a_bundle(program_of, replay_on, case, driver):
     result = assert_agrees(program_of(case), replay_on, driver, garbage=GARBAGE.get(case))
@@ -55,7 +55,7 @@ def test_printf_long8_where_pocl_generates_avx2(program_of, replay_on):
     assert "\n-10 20 1,2,3,4,5,6,7,8\n+10 20 " in result["failure"]["diff"]
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.startswith("amd-")])
+@pytest.mark.parametrize("case", [case for case in OTHER_BUNDLES if case.startswith("amd-")])
 @pytest.mark.slow
 def test_an_amd_bundle_on_the_simulated_driver(program_of, replay_on, case):
     need_tools_of(case)

@@ -1,13 +1,12 @@
 """Flaws of threads and callbacks, each beside the nearest spec that does not have it."""
 
-from pathlib import Path
-
 import pytest
 
 from clrepro.plan.check import check
 from clrepro.plan.ops import Call, walk
 from clrepro.spec.draft import draft_at
 from tests.plan.test_findings import BUMP, LATE_READ, READ, RETAIN, STATUS, checked, kinds  # noqa: F401
+from tests.specs.probes import PROBES
 
 GATED = "user_event: g, {fill_buffer: a, value: 1, after: g, event: e}"
 FILL = "{fill_buffer: a, value: 1"
@@ -169,11 +168,7 @@ def test_a_flaw_is_found_and_its_cure_is_accepted(checked, kind, flawed, mended)
     assert valid.findings(None, valid.plans[None]) == []
 
 
-@pytest.mark.parametrize(
-    "folder",
-    sorted(Path(__file__).parents[1].glob("specs/probes/[cdt][bth][-or]*")),
-    ids=lambda path: path.name,
-)
+@pytest.mark.parametrize("folder", PROBES.values(), ids=PROBES)
 def test_the_specs_of_real_faults_have_no_finding(folder):
     spec = check(draft_at(folder))
     assert spec.findings(None, spec.plans[None]) == []

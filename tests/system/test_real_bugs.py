@@ -1,4 +1,4 @@
-"""Every real bug in bundles/, packed and then replayed on every CPU driver."""
+"""Every real bug of plain calls in bundles/, packed and then replayed on every CPU driver."""
 
 from dataclasses import replace
 from functools import cache
@@ -10,6 +10,7 @@ import yaml
 from clrepro.bundle.reader import open_bundle
 from clrepro.bundle.writer import pack
 from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, need_driver
+from tests.specs.probes import OTHER_BUNDLES
 
 VERDICTS = yaml.safe_load(Path(__file__).with_name("verdicts.yaml").read_text())
 
@@ -38,17 +39,14 @@ def archive_of(tmp_path_factory):
 
 
 def test_the_table_covers_every_real_bug():
-    assert set(VERDICTS) == {
-        spec.parent.name for spec in BUNDLES.glob("*/spec.yaml") if "amd-" not in spec.parent.name
-    }
+    assert set(VERDICTS) == {name for name in OTHER_BUNDLES if "amd-" not in name}
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize("case", VERDICTS)
 def test_verdict(replay_on, archive_of, case, driver):
     result = replay_on(driver, archive_of(case))
-    if driver not in VERDICTS[case].get("skipped", ()):
-        DRIVERS[driver].assert_ran(result)
+    DRIVERS[driver].assert_ran(result)
     assert result["verdict"] == expected_verdict(case, driver, result["device"]), result
     assert all(variant["verdict"] == "passed" for variant in result["variants"].values()), result
 

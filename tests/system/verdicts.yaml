@@ -1,4 +1,4 @@
-# What each real bug in bundles/ gives on each driver of tests/drivers.py. A driver that is not listed passes.
+# What each plain bug in bundles/ gives on each driver of tests/drivers.py. A driver that is not listed passes.
 # Measured with plain OpenCL calls on x86-64 with AVX2. `nvidia` is an H200 with driver 580.178, on which the first
 # two were not run. There `failed-event-wait` is a race in the driver, and sometimes passes.
 untaken-return: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0]}
@@ -9,5 +9,3 @@ printf-long8: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0, nvidia]}
 long-kernel-name: {reproduced: [embedded, pocl-3.1]}
 struct-arg-size: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0, pocl-7.1]}
 failed-event-wait: {reproduced: [embedded, pocl-3.1, pocl-5.0, pocl-6.0], different: [pocl-7.1, nvidia]}
-usm-indirect-list: {reproduced: [pocl-7.1], skipped: [embedded, pocl-3.1, rusticl, oclgrind]}
-cmd-args-at-record: {reproduced: [pocl-3.1], skipped: [embedded, rusticl, oclgrind]}

@@ -6,10 +6,10 @@ import pytest
 
 from clrepro.bundle.reader import open_bundle
 from tests.doubles import tracing
-from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, ROOT, need_driver
+from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, need_driver
 from tests.specs import SPECS, drivers_of
+from tests.specs.probes import PROBES
 
-PROBES = ROOT / "tests/specs/probes"
 # A faulty driver, what the program says there (None for a hang), and a healthy driver.
 BUGS = {
     "uneven-loop": ("pocl-3.1", r"\[1\]: expected 20, got \d+", "rusticl"),
@@ -58,7 +58,7 @@ PROBE_BUGS = {
 @pytest.mark.parametrize("case", cases(PROBE_BUGS))
 def test_callbacks_extensions_and_leaks(short, case):
     faulty, complaint, healthy = PROBE_BUGS[case]
-    program = short(PROBES / case)
+    program = short(PROBES[case])
     status, said = program.run(faulty)
     assert (status, bool(re.search(complaint, said))) == (1, True), said
     assert program.run(healthy)[0] == 0
@@ -66,7 +66,7 @@ def test_callbacks_extensions_and_leaks(short, case):
 
 @pytest.mark.slow
 def test_every_other_spec_builds_without_a_warning(short):
-    for spec in (*PROBES.glob("*/spec.yaml"), *BUNDLES.glob("amd-*/spec.yaml")):
+    for spec in (*PROBES.values(), *BUNDLES.glob("amd-*/spec.yaml")):
         with open_bundle(spec) as bundle:
             assert bundle.spec.title[:20] in short(spec).text
 

@@ -1,4 +1,4 @@
-"""Extension functions under Wine, on Intel's Windows driver: replayed and exported."""
+"""Extension functions, threads, callbacks and measurements under Wine, on the Windows driver of Intel."""
 
 import json
 from importlib.util import find_spec
@@ -36,3 +36,32 @@ def test_usm_and_a_command_buffer_pass_in_both_executors(wine, clrepro, write_sp
     for result in exported, wine.clrepro("replay", spec, "--json").result:
         INTEL.assert_ran(result)
         assert result["verdict"] == "passed", result
+
+
+BEYOND_ONE_THREAD = """
+    programs: {main: {code: "kernel void bump(global int *p) { p[0] += 1; }"}}
+    buffers: {sum: {type: int, data: [0]}, block: {type: uchar, count: 20000, data: {fill: 1}}}
+    intended: [growth]
+    steps:
+      - user_event: gate
+      - {kernel: bump, args: [sum], global: 1, event: launched}
+      - {kernel: bump, args: [sum], global: 1, after: gate}
+      - {callback: noted, of: launched, steps: [{signal: gate}]}
+      - flush: queue
+      - {called: noted, status: complete}
+      - {threads: 4, time: {seconds: 60}, steps: [{kernel: bump, args: [sum], global: 1}, {finish: queue}]}
+      - {read: sum, expect: [6]}
+      - {id: hoarding, repeat: 900, leak: {at_most: 1000}, steps: [{create: block}]}
+    observed: {symptom: leak, step: hoarding}
+"""
+
+
+def test_threads_callbacks_and_measurements_work_in_the_executable(wine, clrepro, write_spec, tmp_path):
+    need(find_spec("ziglang"), "ziglang")
+    folder = tmp_path / "exported"
+    assert clrepro("export", write_spec(BEYOND_ONE_THREAD), "-o", folder, "--exe", "windows").returncode == 0
+    wine.run(folder / "repro.exe", cwd=folder)
+    result = json.loads((folder / "repro-result.json").read_bytes())
+    INTEL.assert_ran(result)
+    assert result["verdict"] == "reproduced", result.get("reason") or result["failure"]
+    assert [measured["quantity"] for measured in result["measurements"]] == ["time", "memory"]
