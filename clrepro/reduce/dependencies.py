@@ -277,7 +277,9 @@ class _DependencyFinder:
                 callbacks = self.simulation.awaited_callbacks[operation]
                 self.flow.needs[tag].update(self._tags[callback.registration] for callback in callbacks)
                 self.flow.plain_counts.update([tag] if op.times == op.registrations else [])
-                commands = (command for callback in callbacks for command in callback.commands)
+                commands = [command for callback in callbacks for command in callback.commands]
+                if not all(map(self._ordering.is_flushed, commands)):  # even a failed one may need that
+                    self.flow.hazards.add(("unflushed", tag))
                 self._descriptions[operation] = self._describe_failures(
                     event for command in commands for event in command.failures
                 )

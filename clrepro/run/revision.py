@@ -12,6 +12,7 @@ from clrepro.analysis.definedness import SURELY_UNDEFINED, Uncertainty
 from clrepro.data.types import BYTE
 from clrepro.data.values import Data, File
 from clrepro.plan.check import Run, Spec, check
+from clrepro.plan.one_thread import ONE_THREAD, one_thread_steps
 from clrepro.plan.ops import Check, Step, walk
 from clrepro.results.result import Result
 from clrepro.run.options import Options
@@ -85,6 +86,13 @@ class Revision:
             self.document["caveats"] = [text for text in caveats if not is_outdated(text)]
             if not self.document["caveats"]:
                 del self.document["caveats"]
+
+    def renew_one_thread_variant(self) -> None:
+        """Gives a capture's copy of its steps for one thread the checks that the main run has now."""
+        variant = self.document.get("variants", {}).get(ONE_THREAD)
+        if variant and "captured_on" in self.document and self._spec.plans[None].is_concurrent:
+            steps = one_thread_steps(self._spec.plans[None], self.document["steps"])
+            variant |= {"steps": steps} if steps else {}
 
     @property
     def _patches(self) -> Document:
@@ -219,6 +227,7 @@ def revise(
         )
         if reference:
             revision.apply(candidate, assess(reference, op.type, rooms[key], samples), rooms[key].uncertainty)
+    revision.renew_one_thread_variant()
     return revision
 
 

@@ -245,7 +245,7 @@ class _Placement:
         self._ready: list[CapturedCallback] = []
         self._claims = Claims()  # of the open ones that had run by now in the application
         self._informants: defaultdict[CLObject | None, list[CapturedCallback]] = defaultdict(list)
-        self._is_stuck = False
+        self._is_stuck = self._has_failed_event = False
 
     def of(self, calls: list[CapturedCall]) -> list[CapturedCall | Called]:
         """Returns the calls with `called` in place of those that are inside callbacks."""
@@ -294,6 +294,7 @@ class _Placement:
     def _add(self, call: CapturedCall) -> None:
         rehearsal = self._rehearsal
         self._is_stuck |= not (call.returned or call.omitted)
+        self._has_failed_event |= call.action is Action.SIGNAL and bool(call.values["execution_status"])
         self._result.append(call)
         rehearsal.follow(call)
         if call.callback and not call.omitted:
@@ -339,7 +340,7 @@ class _Placement:
         (command,), signals = known.commands, self._rehearsal.ordering.signals
         if command.failures:
             return signals[command].values["execution_status"] - 2**32 if command in signals else FAILED
-        if any(signal.values["execution_status"] for signal in signals.values()):
+        if self._has_failed_event:
             return None  # a driver may give up its other commands too
         return None if awaited_status(callback.registration) else "complete"
 

@@ -161,7 +161,27 @@ static void destructors(void) {
     for (int tries = 0; tries < 400 && calls < ROUNDS; tries++) usleep(500);
 }
 
+static void failure(void) {
+    cl_event gate = clCreateUserEvent(context, NULL);
+    OK(clSetEventCallback(gate, CL_COMPLETE, count, NULL));
+    OK(clSetUserEventStatus(gate, -42));
+}
+
+static void *make_first_calls(void *number) {
+    cl_platform_id own_platform;
+    cl_device_id own_device;
+    pthread_barrier_wait(&barrier);
+    OK(clGetPlatformIDs(1, &own_platform, NULL));
+    OK(clGetDeviceIDs(own_platform, CL_DEVICE_TYPE_ALL, 1, &own_device, NULL));
+    clCreateContext(NULL, 1, &own_device, NULL, NULL, NULL);
+    return NULL;
+}
+
 int main(int argc, char **argv) {
+    if (strcmp(argv[1], "first") == 0) {
+        together(make_first_calls);
+        return 0;
+    }
     start("kernel void stir(global uint *to, int term) { size_t i = get_global_id(0); to[i] = 3 * to[i] + term; }"
           "kernel void idle() {}",
           NULL);
@@ -169,5 +189,6 @@ int main(int argc, char **argv) {
     total = zeros();
 #define SCENE(name) if (strcmp(argv[1], #name) == 0) name();
     SCENE(apart) SCENE(locked) SCENE(relay) SCENE(follow_up) SCENE(held_up) SCENE(tidy) SCENE(destructors)
+    SCENE(failure)
     return 0;
 }
