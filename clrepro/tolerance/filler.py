@@ -7,6 +7,7 @@ import numpy as np
 
 from clrepro.data.types import TYPES, ElementType
 from clrepro.limits import GIB
+from clrepro.opencl.extensions import USM_ALLOCATORS
 from clrepro.plan.lowering import all_steps
 from clrepro.spec.nesting import with_inner_lists
 from clrepro.spec.problems import Document, as_list
@@ -70,11 +71,17 @@ def _with_filled_calls(steps: list[Document]) -> list[Document]:
         makes_buffer = "result" in step and step.get("call") in (
             "clCreateBuffer",
             "clCreateBufferWithProperties",
+            *([] if "returns" in step else USM_ALLOCATORS.values()),
         )
         arguments = step.get("args", {}) if makes_buffer else {}
         size = arguments.get("size")
         if "steps" in step or "threads" in step:
             step = with_inner_lists(step, _with_filled_calls)
+        elif isinstance(size, int) and size <= GIB and step["call"] in USM_ALLOCATORS.values():
+            # There may be no queue yet to fill device memory with, and shared memory can stand in for it.
+            is_on_device = step["call"] == USM_ALLOCATORS["usm_device"]
+            filled.append(step | {"call": USM_ALLOCATORS["usm_shared"]} if is_on_device else step)
+            step = {"store": step["result"], "data": {"fill": FILLER}}
         elif isinstance(size, int) and size <= GIB and "host_ptr" not in arguments:
             flags = [*as_list(arguments.get("flags", [])), "CL_MEM_COPY_HOST_PTR"]
             memory = {"count": size, "data": {"fill": FILLER}}

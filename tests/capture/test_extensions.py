@@ -36,6 +36,11 @@ def test_usm_is_checked_only_after_the_wait_that_covers_it(captured_on):
     assert captured.expected == [[1, 1, 1, 1]]
 
 
+def test_values_that_a_replay_need_not_give_are_not_checked(capture, application, use_driver):
+    use_driver("pocl-7.1")
+    assert capture(application, "unseen").expected == []
+
+
 def test_usm_that_holds_a_pointer_is_left_out_with_its_kernel(captured_on):
     captured = captured_on("pocl-7.1", "pointers")
     assert sum("kernel" in step for step in captured.steps) == 1

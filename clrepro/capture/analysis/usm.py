@@ -57,6 +57,9 @@ def with_host_accesses_placed(calls: list[CapturedCall]) -> list[CapturedCall]:
     ordering, placed = Ordering(), list[CapturedCall]()
     writers: dict[Memory, list[Command]] = {memory: [] for memory in first_uses}
     early: dict[Memory, CapturedCall] = {}
+    gated: set[Memory] = (
+        set()
+    )  # the host may have written to these unseen, while a user event held their command
 
     def is_busy(memory: Memory) -> bool:
         while writers[memory] and not ordering.is_pending(writers[memory][-1]):
@@ -73,6 +76,7 @@ def with_host_accesses_placed(calls: list[CapturedCall]) -> list[CapturedCall]:
                 early.pop(memory, None)
                 if call in ordering.commands:
                     writers[memory].append(ordering.commands[call])
+                    gated |= {memory} if writers[memory][-1].holds else set()
                 elif call.function is STORE:
                     call.omitted |= is_busy(memory)  # the application knew more than its calls show
             ordering.wait(call)
@@ -85,6 +89,7 @@ def with_host_accesses_placed(calls: list[CapturedCall]) -> list[CapturedCall]:
             placed.append(CapturedCall(STORE, values, thread=call.thread, returned=call.returned))
         for memory in [memory for memory in early if not is_busy(memory)]:
             placed.append(check := early.pop(memory))
+            check.may_be_overwritten = memory in gated
             check.thread, check.returned = call.thread, max(call.returned, check.returned)
     return placed
 

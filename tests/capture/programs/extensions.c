@@ -43,6 +43,19 @@ static void early(void) {
     OK(clFinish(queue));
 }
 
+/* Neither the host's write behind the launch nor the rest of the device memory can be known to a spec. */
+static void unseen(void) {
+    int *numbers = shared(), out[4];
+    int *on_device = MAKE(clDeviceMemAllocINTEL, context, device, NULL, SIZE, 64, NULL);
+    cl_event gate = clCreateUserEvent(context, NULL);
+    OK(DO(clSetKernelArgMemPointerINTEL, bump, 0, numbers));
+    launch(queue, bump, 4, &gate, NULL);
+    numbers[0] = 9;
+    OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    bump_at(queue, on_device, 4, NULL);
+    OK(DO(clEnqueueMemcpyINTEL, queue, CL_TRUE, out, on_device, SIZE, 0, NULL, NULL));
+}
+
 static void pointers(void) {
     int **holder = (int **)shared(), *plain = shared();
     holder[0] = plain;
@@ -96,6 +109,7 @@ int main(int argc, char **argv) {
     const char *scene = argv[argc - 1];
     if (!strcmp(scene, "usm")) usm();
     else if (!strcmp(scene, "early")) early();
+    else if (!strcmp(scene, "unseen")) unseen();
     else if (!strcmp(scene, "pointers")) pointers();
     else if (!strcmp(scene, "unknown")) unknown();
     else record(!strcmp(scene, "older") || !strcmp(scene, "unknown-recorded"), !strcmp(scene, "unknown-recorded"));
