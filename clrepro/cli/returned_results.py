@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from clrepro.bundle import names
 from clrepro.bundle.results import distinct
 from clrepro.bundle.returns import read_returned
 from clrepro.cli.common import say, warn
@@ -35,8 +36,18 @@ def loose_results(path: Path, refusal: InputError) -> list[Result]:
     return list(results.values())
 
 
-def show_returned(result: Result) -> None:
+def results_in_unzipped(folder: Path, bundle: str) -> list[Result]:
+    """Returns the results that were added to the folder of an archive, as by running its executable there."""
+    if not (folder / names.MANIFEST).is_file():
+        return []
+    added = (found.result for found in read_returned(folder).results if not found.is_stored)
+    return list(distinct(result for result in added if result.bundle == bundle).values())
+
+
+def show_returned(result: Result, is_first: bool) -> None:
     """Prints a result's outcome, and the machine that it comes from."""
+    if not is_first:
+        say("")
     if frozen := result.frozen_attempt:
         run = "the main run" if frozen.variant is None else f"variant '{frozen.variant}'"
         say(one_line(f"The machine may have frozen: an attempt of {run} began and never finished."))

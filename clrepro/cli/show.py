@@ -14,7 +14,7 @@ from clrepro.bundle.tickets import stored_clinfos
 from clrepro.cli.common import open_input, say
 from clrepro.cli.overview import Entry, overview_json, overview_lines
 from clrepro.cli.replay_output import table_lines
-from clrepro.cli.returned_results import clinfo_of, loose_results, show_returned
+from clrepro.cli.returned_results import clinfo_of, loose_results, results_in_unzipped, show_returned
 from clrepro.cli.wildcards import expanded
 from clrepro.errors import InputError
 from clrepro.machine.clinfo_reader import parse_clinfo
@@ -55,9 +55,8 @@ def command(
             for heading, items in _sections(bundle).items():
                 lines += ["", f"{heading}:", *(f"  {item}" for item in items)] if items else []
             say(*lines)
-        else:
-            for result in results:
-                show_returned(result)
+        for result in () if as_clinfo or (bundle and bundle.archive) else results:
+            show_returned(result, is_first=not bundle and result is results[0])
 
 
 @contextmanager
@@ -68,7 +67,9 @@ def _opened(source: Path) -> Iterator[tuple[Bundle | None, list[Result]]]:
             bundle = stack.enter_context(open_input(source))
         except InputError as refusal:
             bundle, results = None, loose_results(source, refusal)
-        yield bundle, bundle.results if bundle else results
+        if bundle:
+            results = results_in_unzipped(source, bundle.spec.id) if source.is_dir() else bundle.results
+        yield bundle, results
 
 
 def _show_overview(sources: list[Path], as_json: bool) -> None:

@@ -171,6 +171,7 @@ def test_merge_takes_the_folder_or_its_zip_and_names_only_what_is_new(released, 
     zipfile.ZipFile(released).extractall(folder := tmp_path / "unzipped/bug")
     (folder / "repro-result.json").write_text(LINE, "utf-8")
     (folder / "other.json").write_text(json.dumps(RESULT | {"bundle": "0" * 64}))
+    assert clrepro("show", folder).stdout.count("This is the program's own verdict") == 1
     done = clrepro("merge", released, folder.parent)
     assert "Added 1 result(s)" in done.stdout and "left out 1 result(s) of another bundle" in done.stderr
     again = zipped({f"bug/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*.*")})

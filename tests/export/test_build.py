@@ -149,7 +149,7 @@ def test_under_wine_with_a_console_of_its_own(built, wine, tmp_path):
         for question, answer in (
             ("to start", b"\r"),
             ("lights are on", b"y\r"),
-            ("press Enter:", b"Adrenalin 20.5.1\r"),
+            ("press Enter:", "Größe 20.5.1\r".encode()),
             ("close this window.", b"\r"),
         ):
             while question.replace(" ", "").encode() not in re.sub(rb"\x1b\[[0-9;?]*\w|\s", b"", screen):
@@ -162,7 +162,7 @@ def test_under_wine_with_a_console_of_its_own(built, wine, tmp_path):
     os.close(terminal)
     os.close(program_end)
     assert (process.returncode, result_beside(program)["setup_confirmed"]) == (0, True)
-    assert result_beside(program)["label"] == "Adrenalin 20.5.1"
+    assert result_beside(program)["label"] == "Größe 20.5.1"
 
 
 def test_a_bystanders_result_shows_in_the_report(clrepro, wine, tmp_path):

@@ -34,6 +34,7 @@
 #define repro_sync(file) fsync(fileno(file))
 #define repro_can_ask() (isatty(0) && isatty(2))
 #define repro_double_clicked() 0
+#define repro_read_console_line() NULL /* stdin gives UTF-8 already */
 #define repro_pause(seconds) sleep((unsigned)(seconds))
 #define repro_tdr_setting(name) 0.0 /* only Windows crashes when it has to reset a GPU too often */
 #define repro_process_id() getpid()

@@ -154,6 +154,9 @@ static void repro_show_ending(const repro_outcome *reported, const repro_outcome
 static char *repro_read_answer(void)
 {
     repro_text answer = {0};
+    char *typed = repro_read_console_line();
+    if (typed)
+        return repro_trim(typed);
     repro_extend(&answer, 0);
     for (int byte; (byte = getchar()) != EOF && byte != '\n';)
         repro_add(&answer, "%c", byte);
