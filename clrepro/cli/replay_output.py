@@ -101,7 +101,7 @@ def _outcome_lines(outcome: Outcome, in_full: bool = True) -> Iterator[str]:
 
 
 def _failure_lines(failure: Failure) -> Iterator[str]:
-    yield from (one_line(call.describe()) for call in failure.pending)
+    yield from sorted(one_line(call.describe()) for call in failure.pending)
     if failure.thread and not failure.pending:
         yield one_line(f"in {failure.thread}")
     if failure.explanation:

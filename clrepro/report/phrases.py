@@ -109,7 +109,7 @@ def failure_line(failure: Failure) -> str:
     details = ", ".join(part for part in (number, failure.label) if part and part != failure.step)
     rounds = f", round {'.'.join(map(str, failure.rounds))}" if failure.rounds else ""
     place = f" at step {failure.step}{f' ({details})' * bool(details)}{rounds}" if failure.step else ""
-    return f"{failure.symptom}{place}: {what_happened(failure)}"
+    return f"{failure.symptom}{place}: {what_happened(failure).removesuffix(f' (a {failure.symptom})')}"
 
 
 def ulp_distance(failure: Failure, difference: Difference) -> str:

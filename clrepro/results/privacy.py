@@ -16,7 +16,7 @@ UNFILTERED_KEYS = (
     "call",
     "loaded",
     "type",
-    "thread",
+    "place", "thread",
     "clock",
     "reference",
     "summary",

@@ -55,11 +55,13 @@ class PendingCall(JsonObject):
     thread: str  # `main thread`, `thread 2` or `callback NAME`
     step: str
     position: int
+    place: str | None = None  # the step's number, such as `#2.1`
     call: str | None = None  # None in clrepro's own work, such as a check or the wait of `called`
     rounds: tuple[int, ...] = ()
 
     def describe(self) -> str:
-        return f"{self.thread}: {f'in {self.call} ' if self.call else ''}at step {self.step}"
+        number = f" ({self.place})" if self.place not in (None, self.step) else ""
+        return f"{self.thread}: {f'in {self.call} ' if self.call else ''}at step {self.step}{number}"
 
 
 @json_dataclass

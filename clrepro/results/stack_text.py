@@ -1,6 +1,7 @@
 """Puts a failure's stacks into text, for the terminal and the reports alike."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby, zip_longest
 
@@ -24,15 +25,16 @@ def stack_text(failure: Failure, with_idle: bool = False) -> str:
     groups: dict[object, list[Thread]] = {}
     for thread in threads:
         groups.setdefault(_place(thread), []).append(thread)
-    is_ambiguous = len(threads) > 1 and (len(failure.pending) > 1 or failure.thread is not None)
-    lines = ["(these are the process's threads, numbered by age and not as in the spec)"] * is_ambiguous
+    lines: list[str] = []
+    idle: Counter[str] = Counter()
     modules: dict[str, str] = {}
     for position, group in enumerate(groups.values()):
         if group[0].state == ThreadState.IDLE and position and not with_idle:
-            lines.append(_idle_line(group))
+            idle[_owner(group[0])] += len(group)
         else:
             lines += [_heading(group), *(f"  {line}" for line in _frame_lines(group[0]))]
             modules |= group[0].modules
+    lines += (f"{count} idle thread{'s' * (count > 1)}{owner}" for owner, count in idle.items())
     if modules:
         lines += ["build ids:", *(f"  {line}" for line in _columns(modules.items()))]
     return "\n".join(lines)
@@ -51,16 +53,17 @@ def _heading(group: list[Thread]) -> str:
     return f"{names}{more} ({group[0].state}):" if group[0].state else f"{names}{more}:"
 
 
-def _idle_line(group: list[Thread]) -> str:
-    """Says how many threads idle, and in which module's code, which is the next after the system's own."""
-    modules = list(dict.fromkeys(frame.rpartition("+")[0] for frame in group[0].stack))
-    owner = f" of {one_line(modules[:2][-1])}" if modules else ""
-    return f"{len(group)} idle thread{'s' * (len(group) > 1)}{owner}"
+def _owner(thread: Thread) -> str:
+    """Says in which module's code a thread idles, which is the next after the system's own."""
+    modules = list(dict.fromkeys(frame.rpartition("+")[0] for frame in thread.stack))
+    return f" of {one_line(modules[:2][-1])}" if modules else ""
 
 
 def _frame_lines(thread: Thread) -> Iterator[str]:
     frames = zip_longest(thread.stack, thread.functions[: len(thread.stack)], fillvalue="")
-    runs = [(frame, len(list(repeats))) for frame, repeats in groupby(frames)]  # recursion repeats a frame
+    # The frames of clrepro's own C runtime say nothing about the driver. Recursion repeats a frame.
+    wanted = (frame for depth, frame in enumerate(frames) if not (depth and frame[1].startswith("repro_")))
+    runs = [(frame, len(list(repeats))) for frame, repeats in groupby(wanted)]
     return _columns(
         (address, _shortened(function) + f" ({count} times)" * (count > 1))
         for (address, function), count in runs

@@ -65,7 +65,7 @@ def describe_place(plan: Plan, position: int) -> str:
     step, call = locate(plan, position)
     if step is None:
         return "the process's exit" if position == EXIT else "preparing the data"
-    return f"{call.function if call else 'host work'}, at step {step.name}"
+    return f"{call.function if call else 'host work'}, at step {step.mention}"
 
 
 @contextmanager

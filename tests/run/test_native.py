@@ -92,7 +92,8 @@ def test_a_hang_names_the_call_of_every_thread(replayed):
     assert (result["verdict"], failure["step"], failure["thread"]) == ("reproduced", "stuck", "thread 2")
     pending = {(call["thread"], call["call"], *call.get("rounds", ())) for call in failure["pending"]}
     assert pending == {("thread 1", "clFinish"), ("thread 2", "clWaitForEvents", 1)}
-    assert failure["threads"]
+    assert failure["threads"][0]["name"] == "thread 2"
+    assert {"main", "thread 1"} < {thread["name"] for thread in failure["threads"]}
 
 
 def test_a_thread_may_wait_past_its_timeout_while_another_gets_on(replayed):

@@ -122,7 +122,7 @@ def test_an_interruption_names_the_step_and_call(write_spec, sent):
     _, stderr = cli.communicate()
     assert (cli.returncode, stderr.splitlines()[-1]) == (
         130,
-        "clrepro: interrupted in clWaitForEvents, at step forever",
+        "clrepro: interrupted in clWaitForEvents, at step forever (#2)",
     )
     assert is_gone(worker)
 

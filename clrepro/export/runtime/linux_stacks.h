@@ -276,7 +276,7 @@ static repro_stacks repro_take_stacks(repro_child child, repro_stack *stack)
         const repro_noted_stack *noted = repro_noted_by(stack, threads[at]);
         const char *name = repro_read_field(repro_thread_file(child, threads[at], "comm"), "");
         int has_own_name = name && !repro_same(name, repro_read_field(repro_thread_file(child, child, "comm"), ""));
-        repro_thread thread = {.name = at ? repro_format("%s %d", has_own_name ? name : "thread", at) : "main"};
+        repro_thread thread = {.name = at ? repro_format("%s %d", has_own_name ? name : "thread", at) : "main", .id = threads[at]};
         thread.state = threads[at] == stack->crashed_thread ? REPRO_THREAD_STATE_CRASHED
             : 2 * busy_samples[at] > SAMPLES ? REPRO_THREAD_STATE_RUNNING
             : at ? REPRO_THREAD_STATE_IDLE : REPRO_THREAD_STATE_WAITING;

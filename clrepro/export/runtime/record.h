@@ -124,6 +124,7 @@ static void repro_record_pending(repro_record *record, repro_shared_memory *shar
         repro_json(&json, NULL, "{\"position\": %d", place.position);
         repro_json_public(&json, "thread", name);
         repro_json_public(&json, "step", repro_step_name(&place));
+        repro_json_public(&json, "place", place.place);
         repro_json_public(&json, "call", place.call);
         repro_json_rounds(&json, &place);
         repro_add(&json, "}");

@@ -76,6 +76,16 @@ static int repro_is_active(const repro_actor *actor)
     return actor->is_taken && !actor->is_standing_by && actor->location.position >= 0;
 }
 
+/* Returns the actor that a thread is playing, which is the innermost if a callback has interrupted another. */
+static repro_actor *repro_actor_on(long thread, repro_shared_memory *shared)
+{
+    repro_actor *found = NULL;
+    for (repro_actor *actor = shared->actors; actor < shared->actors + repro_actor_count(); actor++)
+        if (actor->is_taken && actor->thread == thread && (!found || actor->nesting > found->nesting))
+            found = actor;
+    return found;
+}
+
 static int repro_is_in_build(const repro_actor *actor)
 {
     return !actor->is_host_work && repro_listed(REPRO_BUILDS, actor->location.call);
@@ -98,9 +108,9 @@ static repro_actor *repro_leading_actor(const repro_run *run, repro_shared_memor
     int best = 0;
     if (shared->is_report_claimed)
         return &shared->actors[(unsigned)shared->reporter % (unsigned)repro_actor_count()];
-    for (repro_actor *actor = shared->actors; has_crashed && actor < end; actor++)
-        if (repro_is_active(actor) && actor->thread == repro_faulted_thread(&shared->stack) && (!leader || actor->nesting > leader->nesting))
-            leader = actor, best = INT32_MAX;
+    repro_actor *faulted = has_crashed ? repro_actor_on(repro_faulted_thread(&shared->stack), shared) : NULL;
+    if (faulted && repro_is_active(faulted))
+        return faulted;
     for (repro_actor *actor = shared->actors; run && run->is_concurrent && actor < end; actor++) {
         int rank = repro_is_active(actor) ? repro_suspicion(run, actor, has_crashed) : 0;
         int is_sooner = leader && (actor->timeout < leader->timeout || (actor->timeout == leader->timeout && actor->is_awaiting_calls));
@@ -108,6 +118,24 @@ static repro_actor *repro_leading_actor(const repro_run *run, repro_shared_memor
             leader = actor, best = rank;
     }
     return leader ? leader : shared->actors;
+}
+
+/* Returns the stacks with the spec's own names for its threads, and with the leader first among those that wait. */
+static repro_stacks repro_as_actors(repro_stacks stacks, repro_shared_memory *shared, const repro_actor *leader)
+{
+    repro_stacks named = {.note = stacks.note};
+    for (int is_leader = 1; is_leader >= 0; is_leader--)
+        for (int at = 0; at < stacks.count; at++) {
+            repro_thread thread = stacks.threads[at];
+            const repro_actor *actor = repro_actor_on(thread.id, shared);
+            if (actor && *actor->location.actor)
+                thread.name = repro_format("%.95s", actor->location.actor);
+            else if (!strncmp(thread.name, "thread ", 7))
+                thread.name = repro_format("driver %s", thread.name);
+            if ((actor == leader) == is_leader)
+                repro_add_thread(&named, thread);
+        }
+    return named;
 }
 
 /* Returns a number that changes whenever any actor gets on. A call hangs only if none does. */
@@ -361,7 +389,7 @@ static repro_task_result repro_perform(repro_task task, const repro_run *run, co
     } else {
         repro_record_death(record, &snapshot, leader, result.end, result.has_hung);
         if (result.has_hung || result.end.signal)
-            record->stacks = result.stacks;
+            record->stacks = choice && run->is_concurrent ? repro_as_actors(result.stacks, &snapshot, leader) : result.stacks;
     }
     result.asking_platform = snapshot.asking_platform;
     result.answer = repro_read_file(repro_in_scratch("answer"), REPRO_MOST_DEVICES * sizeof(repro_device));

@@ -205,7 +205,7 @@ static DWORD WINAPI repro_walk_threads(void *argument)
     begin(walk->process, "", TRUE); /* with no search path, it asks no symbol server */
     for (int at = 0; at < count; at++) {
         int has_crashed = walk->fault.is_waiting && GetThreadId(handles[at]) == walk->fault.faulted_thread;
-        repro_thread thread = {.name = at ? repro_format("thread %d", at) : "main"};
+        repro_thread thread = {.name = at ? repro_format("thread %d", at) : "main", .id = (long)GetThreadId(handles[at])};
         CONTEXT context = {.ContextFlags = CONTEXT_FULL};
         thread.state = has_crashed ? REPRO_THREAD_STATE_CRASHED
             : busy_seconds[at] > sample_seconds / 20 ? REPRO_THREAD_STATE_RUNNING
