@@ -68,21 +68,28 @@ def compile_cached(
     flags: Sequence[str] = (),
 ) -> Path:
     """Returns the file `name` in the user's cache, and builds it first if these sources are new."""
-    from platformdirs import user_cache_path
-
-    recipe = hashlib.sha256(repr((target, shared, list(flags), platform.platform())).encode())
-    for path in (*sources, *headers):
-        recipe.update(hashlib.sha256(path.read_bytes()).digest())
-    output = user_cache_path("clrepro", appauthor=False) / "native" / recipe.hexdigest()[:32] / name
+    digests = [hashlib.sha256(path.read_bytes()).digest() for path in (*sources, *headers)]
+    output = cache_folder(target, shared, list(flags), digests) / name
     if not output.exists():
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"cannot write to the cache: {error}; set XDG_CACHE_HOME to another folder"
-            ) from error
         compile_c(sources, output, target=target, shared=shared, flags=flags)
     return output
+
+
+def cache_folder(*recipe: object) -> Path:
+    """Returns the folder in the user's cache for what is built on this system from this recipe."""
+    from platformdirs import user_cache_path
+
+    digest = hashlib.sha256(
+        repr((recipe, platform.system(), platform.machine(), platform.libc_ver())).encode()
+    )
+    folder = user_cache_path("clrepro", appauthor=False) / "native" / digest.hexdigest()[:32]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the cache: {error}; set XDG_CACHE_HOME to another folder"
+        ) from error
+    return folder
 
 
 @contextmanager

@@ -9,12 +9,11 @@ from functools import cache
 from pathlib import Path
 
 from clrepro.export.c_text import fields, real, string
-from clrepro.export.header import RUNTIME, header
 from clrepro.export.run_functions import run_function
-from clrepro.export.tables import attempt_entry
 from clrepro.export.values import MadeFiles
+from clrepro.export.worker_tables import attempt_entry
 from clrepro.machine.device import Device
-from clrepro.native import compile_c, compile_cached
+from clrepro.native import cache_folder, compile_c
 from clrepro.plan import ops
 from clrepro.plan.unfilled import optional_handle_uses
 from clrepro.scratch import scratch_folder
@@ -110,16 +109,32 @@ def build(lines: Sequence[str], output: Path) -> None:
     """Compiles the steps and links them to the runtime. Raises InputError without a working compiler."""
     declarations, runtime = _runtime()
     source = output.with_name("repro.c")
-    source.write_text("\n".join([declarations, *lines, ""]), "ascii")
+    source.write_text("\n".join([declarations.read_text("ascii"), *lines, ""]), "ascii")
     compile_c([source, runtime], output, flags=[*_FLAGS, "-O0", *_LIBRARIES])
 
 
+def _runtime() -> tuple[Path, Path]:
+    """Returns the runtime's declarations and its object file, which are made once for each installation."""
+    folder = cache_folder(_FLAGS, os.environ.get("CC"), _file_times(str(Path(__file__).parents[1])))
+    declarations, code = folder / "declarations.h", folder / "runtime.o"
+    if not (declarations.exists() and code.exists()):
+        from clrepro.export.header import RUNTIME, header
+
+        text = header()
+        with scratch_folder(folder) as scratch:
+            (scratch / "runtime.c").write_text(text + (RUNTIME / "attempt.h").read_text("ascii"), "ascii")
+            compile_c([scratch / "runtime.c"], code, flags=[*_FLAGS, "-DREPRO_IMPLEMENTATION", "-O1", "-c"])
+            (scratch / declarations.name).write_text(text.partition(_IMPLEMENTATION)[0], "ascii")
+            (scratch / declarations.name).replace(declarations)
+    return declarations, code
+
+
 @cache
-def _runtime() -> tuple[str, Path]:
-    """Returns the runtime's declarations, and its code as an object file."""
-    text = header()
-    with scratch_folder() as scratch:
-        source = scratch / "runtime.c"
-        source.write_text(text + (RUNTIME / "attempt.h").read_text("ascii"), "ascii")
-        flags = [*_FLAGS, "-DREPRO_IMPLEMENTATION", "-O1", "-c"]
-        return text.partition(_IMPLEMENTATION)[0], compile_cached([source], "runtime.o", flags=flags)
+def _file_times(folder: str) -> list[object]:
+    """Returns what changes with any file in a folder, which is quicker than generating the runtime."""
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    return [
+        _file_times(entry.path) if entry.is_dir() else (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
+        for entry in entries
+        if entry.name != "__pycache__"
+    ]

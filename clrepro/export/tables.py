@@ -2,20 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from clrepro.export.c_text import fields, indented, integer, real, string, strings
+from clrepro.export.c_text import fields, integer, real, string, strings
 from clrepro.export.choices import Choice, plan_key
-from clrepro.export.statements import starts_in_threads
+from clrepro.export.worker_tables import array, entry_lines, signature_entry, worker_members, worker_tables
 from clrepro.machine.device import ABILITIES
 from clrepro.machine.likeness import Likeness
 from clrepro.machine.selector import Selector, describe
-from clrepro.opencl.constants import error_name
 from clrepro.plan.check import Run, Spec
-from clrepro.plan.due_checks import due_checks, due_output
+from clrepro.plan.due_checks import due_output
 from clrepro.plan.findings import Finding, FindingKind
 from clrepro.plan.ops import Plan
-from clrepro.plan.returns import error_codes
 from clrepro.plan.unfilled import optional_handle_uses, unfilled_finding
 from clrepro.plan.variant_values import reference_variants
 from clrepro.results import out_of_order
@@ -26,9 +24,6 @@ from clrepro.results.refusals import Refusal, allowed_refusals
 from clrepro.spec.problems import Document, as_list
 
 _SIZES = ("work_group_size", "local_memory", "allocation")
-HandleUses = Sequence[
-    tuple[int, str, str]
-]  # a call's position, a handle that may be NULL, and what to say then
 
 
 def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], plans: list[Plan]) -> list[str]:
@@ -38,7 +33,7 @@ def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], pl
     variables = [f"{{{string(name)}, {string(value)}}}" for name, value in document.get("env", {}).items()]
     checked = Checked.of(spec, run)
     members = {
-        **_worker_members(document, run, function, spec.plans[run]),
+        **worker_members(document, run, function, spec.plans[run]),
         "is_control": int(run in spec.controls),
         "has_own_device": int(spec.has_own_device(run)),
         "attempts": int(document.get("attempts", 1)),
@@ -46,7 +41,7 @@ def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], pl
         "captured_on": "captured_on" in document and _captured_on(document["captured_on"]),
         "requires": _requires(document.get("requires", {}), spec.plans[run]).removeprefix("{0}"),
         "setup": _optional_strings(as_list(document.get("setup", []))),
-        "env": _array("repro_variable", variables),
+        "env": array("repro_variable", variables),
         "takes_values_from": _optional_strings(
             [name for name in reference_variants(spec.plans[run]) if name != run]
         ),
@@ -54,7 +49,7 @@ def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], pl
         "stdout_in_any_order": int(expected.get("stdout_order") == "any"),
         "checked_json": string(json.dumps(checked.to_json())),
         "checked_text": string(checked.describe()),
-        "choices": _array(
+        "choices": array(
             "repro_choice", [_choice(spec, run, choice, plans) for choice in choices], closed=False
         ),
         "vacuity": next((string(spec.describe(run, finding)) for finding in spec.vacuity(run)), None),
@@ -62,42 +57,7 @@ def run_entry(spec: Spec, run: Run, function: str, choices: Sequence[Choice], pl
         "has_user_events": int(out_of_order.has_user_events(spec.plans[run])),
         "is_cold": int(needs_cold_caches(document, spec.plans[run])),
     }
-    return _entry(members)
-
-
-def attempt_entry(document: Document, run: Run, function: str, plan: Plan, uses: HandleUses) -> list[str]:
-    """Returns a run's entry with only what it takes to make an attempt, which replay itself will judge."""
-    choice = _array("repro_choice", [fields(**_worker_tables(plan, uses))], closed=False)
-    return _entry(_worker_members(document, run, function, plan) | {"choices": choice})
-
-
-def _worker_members(document: Document, run: Run, function: str, plan: Plan) -> dict[str, object]:
-    signatures = [_signature(signature) for signature in as_list(document.get("observed", []))]
-    return {
-        "variant": run is not None and string(run),
-        "steps": function,
-        "is_concurrent": int(plan.is_concurrent),
-        "starts_in_threads": int(starts_in_threads(plan)),
-        "timeout": real(plan.timeout),
-        "observed": _array("repro_signature", signatures, closed=False),
-        "signature_count": len(signatures),
-    }
-
-
-def _entry(members: Mapping[str, object]) -> list[str]:
-    lines = (f".{name} = {value}," for name, value in members.items() if value)
-    return ["{", *indented(part for line in lines for part in line.split("\n")), "},"]
-
-
-def _array(ctype: str, items: list[str], closed: bool = True) -> str | None:
-    """Returns an array with a line for each item, or None for no items. A `closed` one ends with zeros."""
-    if not items:
-        return None
-    if len(items) == 1:
-        return f"(const {ctype}[]){{{items[0]}{', {0}' * closed}}}"
-    return "\n".join(
-        [f"(const {ctype}[]){{", *indented(f"{item}," for item in items + ["{0}"] * closed), "}"]
-    )
+    return entry_lines(members)
 
 
 def _optional_strings(texts: Sequence[str]) -> str | None:
@@ -111,7 +71,7 @@ def _selector(selector: Selector) -> str:
 
 
 def _abilities(names: Iterable[str]) -> str | None:
-    return _array("repro_ability", [f"{{{string(name)}, {string(ABILITIES[name])}}}" for name in names])
+    return array("repro_ability", [f"{{{string(name)}, {string(ABILITIES[name])}}}" for name in names])
 
 
 def _requires(requires: Document, plan: Plan) -> str:
@@ -123,17 +83,10 @@ def _requires(requires: Document, plan: Plan) -> str:
         **{key: integer(int(requires[key])) for key in _SIZES if key in requires},
         abilities=_abilities(abilities + ["images"] * bool(requires.get("images"))),
         for_objects=_abilities(sorted(plan.needs - {out_of_order.ABILITY})),
-        devices=_array("repro_selector", [_selector(other) for other in others], closed=False),
+        devices=array("repro_selector", [_selector(other) for other in others], closed=False),
         device_count=len(others),
         devices_wording=string("; ".join(map(describe, others))) if others else None,
     )
-
-
-def _signature(signature: Document) -> str:
-    alternatives = {key: as_list(signature[key]) for key in signature if key != "got"}
-    if "error" in signature:
-        alternatives["error"] = [error_name(code) for code in error_codes(signature["error"])]
-    return fields(**{key: strings(texts) for key, texts in alternatives.items()}, has_got="got" in signature)
 
 
 def _captured_on(captured_on: Document) -> str:
@@ -144,7 +97,7 @@ def _refusal(refusal: Refusal) -> str:
     positions = ", ".join(map(str, refusal.positions))
     return fields(
         reason=string(refusal.reason),
-        signature=_signature(refusal.signature).removeprefix("{0}"),
+        signature=signature_entry(refusal.signature).removeprefix("{0}"),
         positions=positions and f"(const int[]){{{positions}}}",
         position_count=len(refusal.positions),
         overrules_observed=refusal.overrules_observed,
@@ -165,7 +118,7 @@ def _choice(spec: Spec, run: Run, choice: Choice, plans: list[Plan]) -> str:
         from_source=_optional_strings(plan.from_source),
         needs=_abilities(sorted(plan.needs - {out_of_order.ABILITY})),
         likeness=int(choice.likeness or 0),
-        allowed_refusals=_array("repro_refusal", list(map(_refusal, refusals))),
+        allowed_refusals=array("repro_refusal", list(map(_refusal, refusals))),
         **(_judging_tables(spec, run, plan) if choice.plan else {}),
     )
 
@@ -180,27 +133,12 @@ def _judging_tables(spec: Spec, run: Run, plan: Plan) -> dict[str, str | int | N
     described = zip(uses, texts[len(findings) :], strict=True)
     output = due_output(plan, spec.files) if "stdout" in document.get("expected", {}) else None
     return {
-        "findings": _array("repro_finding", list(map(_finding, findings, texts))),
-        **_worker_tables(plan, [(position, name, text) for (position, _, name), text in described]),
+        "findings": array("repro_finding", list(map(_finding, findings, texts))),
+        **worker_tables(plan, [(position, name, text) for (position, _, name), text in described]),
         "some_output_after": _position(output.some_after) if output else None,
         "all_output_after": _position(output.all_after) if output else None,
         "builds": builds(plan),
         "allocated_bytes": real(allocated_bytes(plan)),
-    }
-
-
-def _worker_tables(plan: Plan, uses: HandleUses) -> dict[str, str | int | None]:
-    due = [
-        f"{{{wait}, {check}, {lag}}}"
-        for wait, checks in sorted(due_checks(plan).items())
-        for check, lag in checks
-    ]
-    use_rows = [f"{{{position}, {string(name)}, {string(text)}}}" for position, name, text in uses]
-    return {
-        "due_checks": _array("repro_due_check", due, closed=False),
-        "due_check_count": len(due),
-        "handle_uses": _array("repro_handle_use", use_rows, closed=False),
-        "handle_use_count": len(uses),
     }
 
 

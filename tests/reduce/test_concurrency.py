@@ -48,7 +48,9 @@ def test_fewer_threads_give_another_sum(reducing):  # noqa: F811
 
 def test_threads_and_their_steps_go(reducing, shrunk):  # noqa: F811
     lists = f"{{threads: [[{FILL}, finish: one], [marker: two], [flush: two, finish: two]]}}"
-    reduction = reducing(lists, "{threads: 8, steps: [barrier: one, flush: one]}", "{read: c, expect: {fill: 0}}")
+    reduction = reducing(
+        lists, "{threads: 8, steps: [barrier: one, flush: one]}", "{read: c, expect: {fill: 0}}"
+    )
     left = shrunk(
         reduction, ["'threads': [", "marker", "barrier"], concurrency.fewer_threads, steps.fewer_steps
     )
@@ -73,7 +75,10 @@ def test_a_failing_called_keeps_what_makes_its_callback_due(reducing):  # noqa: 
         *("{signal: gate, status: -42}", "flush: one", "{called: noted, status: failed}"),
     )
     assert refusal(reduction, dropping(reduction, 4)) in ("deadlock", "unsignalled", "unflushed")
-    assert refusal(reduction, changed(reduction, 2, lambda step: without_keys(step, "after"))) == "changed values"
+    assert (
+        refusal(reduction, changed(reduction, 2, lambda step: without_keys(step, "after")))
+        == "changed values"
+    )
     assert refusal(reduction, dropping(reduction, 5)) == "unflushed"
 
 

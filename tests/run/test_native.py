@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from clrepro.bundle.results import valid_result
-from clrepro.export import attempt_program
 from clrepro.run.keeper import Keeper
 from tests.doubles import Fault, tracing
 from tests.drivers import BUNDLES, need_driver, need_program
@@ -179,7 +178,6 @@ def test_keep_has_the_output_and_the_values_of_compiled_steps(replayed, tmp_path
 
 
 def test_without_a_compiler_only_what_needs_c_is_skipped(replayed, monkeypatch, tmp_path):
-    attempt_program._runtime.cache_clear()
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setitem(sys.modules, "ziglang", None)
