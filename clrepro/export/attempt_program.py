@@ -134,7 +134,9 @@ def _file_times(folder: str) -> list[object]:
     """Returns what changes with any file in a folder, which is quicker than generating the runtime."""
     entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     return [
-        _file_times(entry.path) if entry.is_dir() else (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
+        _file_times(entry.path)
+        if entry.is_dir()
+        else (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns)
         for entry in entries
         if entry.name != "__pycache__"
     ]

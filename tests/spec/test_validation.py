@@ -44,7 +44,7 @@ def test_infinity_is_not_the_name_of_a_file_of_steps(refusal):
     )
 
 
-@pytest.mark.parametrize("step", ["{threads: 4, steps: []}", "{callback: noted}", "{id: lost}"])
+@pytest.mark.parametrize("step", ["{fork: 4, steps: []}", "{sleep: 1}", "{id: lost}"])
 def test_a_step_without_a_known_verb_is_told_the_verbs(refusal, step):
     message = refusal(f"steps: [{step}]")
     assert "did you mean" not in message
