@@ -27,6 +27,7 @@ _TEXTS = {
     "uncalled": "Some callbacks are set but not waited for, since a driver need not have called them.",
     "missed": "Some callbacks had not run when the application ended, although they were due. The spec "
     "expects them, as every correct driver calls them.",
+    "silent": "Some callbacks were due and never ran, so any calls that they would have made are missing.",
     "polls": "Where the application polled an event or was called back, the steps wait for the event.",
     "extensions": "Extension and graphics-interop calls are left out: {}.",
     "recordings": "A command buffer is not run, because one of its commands or their data could not be kept.",

@@ -12,7 +12,7 @@ from pathlib import Path
 from clrepro import limits
 from clrepro.analysis.stream import CLObject
 from clrepro.capture.analysis.conclusion import Process, conclude
-from clrepro.capture.analysis.concurrency import entries_of, first_calls
+from clrepro.capture.analysis.concurrency import entries_of, first_calls, with_concurrent_failure
 from clrepro.capture.analysis.history import History, follow_journals
 from clrepro.capture.analysis.needs import Needs
 from clrepro.capture.analysis.objects import (
@@ -53,7 +53,13 @@ _FLAWS_OF_ORDER = {
 }
 _BRIEF = 20_000  # calls; a capture with so few can be replayed several times for a fault of timing
 _FIRST_CALL_ATTEMPTS, _THREAD_ATTEMPTS = 20, 3
-_TITLES = {"hang": "hangs", "crash": "crashes", "error": "gets an error", "build-failure": "fails to build"}
+_TITLES = {
+    "hang": "hangs",
+    "crash": "crashes",
+    "error": "gets an error",
+    "build-failure": "fails to build",
+    "wrong-result": "is called back wrongly",
+}
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,7 @@ def _converted(
             entries += entries_of(
                 process, bool(observed) and process is processes[-1], keeps_concurrency, caveats
             )
+        observed = with_concurrent_failure(observed, processes, entries)
         builder = SpecBuilder(
             calls, device, context, Payloads(folder, origin.most_spec_bytes), caveats, origin
         )
@@ -182,7 +189,7 @@ def _processes(
     observed = None
     for history in reversed(histories):
         journal, process = history.journal, Process(history, *in_one_thread(history.calls))
-        if not (process.calls or len(history.first_listings) > 1):
+        if not (process.calls or len({call.thread for call in history.listings}) > 1):
             continue
         if journal.is_cut_short:
             caveats.add("cut")

@@ -26,6 +26,7 @@ from clrepro.spec.draft import draft_at
 # The caveats which say that calls or data are missing from the spec.
 _GAPS = (
     "cut",
+    "silent",
     "torn",
     "changed headers",
     "platforms",

@@ -7,7 +7,7 @@ from clrepro.data.values import File, Raw
 from clrepro.isolate.launches import CannotIsolate
 from clrepro.isolate.pool import Pool
 from clrepro.opencl.functions import Role
-from clrepro.plan.simulation import HostBlock
+from clrepro.plan.variables import HostBlock
 from clrepro.spec.files import read
 from clrepro.spec.problems import Document, as_list
 

@@ -17,7 +17,8 @@ from clrepro.isolate.sampling import unrolled
 from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Action, Role
 from clrepro.plan import ops
-from clrepro.plan.simulation import HostBlock, Simulation, Site
+from clrepro.plan.simulation import Simulation, Site
+from clrepro.plan.variables import HostBlock
 from clrepro.tolerance.flow import launch_room
 from clrepro.tolerance.room import Room
 

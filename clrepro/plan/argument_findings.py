@@ -11,7 +11,8 @@ from clrepro.opencl.constants import ERRORS
 from clrepro.opencl.functions import Action, Role
 from clrepro.plan import ops
 from clrepro.plan.findings import ANY_SYMPTOM, WRONG_VALUES, Finding, FindingKind
-from clrepro.plan.simulation import HostBlock, Simulation, Site
+from clrepro.plan.simulation import Simulation, Site
+from clrepro.plan.variables import HostBlock
 
 _HANDLE_TYPES = {
     ParameterKind.SAMPLER: "cl_sampler",

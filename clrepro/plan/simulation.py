@@ -3,63 +3,27 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from clrepro.analysis.accesses import access_at, accesses_of, mapped_access
+from clrepro.analysis.accesses import accesses_of
 from clrepro.analysis.callbacks import Callback, Callbacks, awaited_status, is_forbidden_in_callback
-from clrepro.analysis.command_buffers import Recording, Recordings
-from clrepro.analysis.creation import (
-    describe_argument,
-    describe_build,
-    describe_exec_info,
-    describe_object,
-    indirect_arguments,
-)
 from clrepro.analysis.definedness import SURELY_UNDEFINED, Contents, Uncertainty
 from clrepro.analysis.hazards import Hazard, HazardKind
 from clrepro.analysis.lifetime import count_references, note_use
 from clrepro.analysis.ordering import Command
 from clrepro.analysis.sharing import SharedObjects
-from clrepro.analysis.source.reader import SpecHeaders
 from clrepro.analysis.stream import (
     Access,
-    Argument,
     Call,
     CLObject,
-    Kernel,
-    Mapping,
-    Memory,
     Operation,
-    Place,
-    Program,
 )
 from clrepro.analysis.threads import HostThread, VectorClock
 from clrepro.analysis.timeline import Timeline
-from clrepro.data.values import Data, File, Raw
-from clrepro.opencl.constants import VALUES
-from clrepro.opencl.functions import Action, Role, function
-from clrepro.opencl.types import HANDLES, STRUCTS
+from clrepro.opencl.functions import Action, Role
 from clrepro.plan import ops
-from clrepro.spec.files import Files, read
-
-# Queries that give an object back, and the parameter by which their subject was made from it.
-_ANSWERED_WITH = {
-    VALUES[query]: parameter
-    for parameter, queries in {
-        "context": "CL_QUEUE_CONTEXT CL_MEM_CONTEXT CL_PROGRAM_CONTEXT CL_SAMPLER_CONTEXT",
-        "command_queue": "CL_EVENT_COMMAND_QUEUE",
-        "program": "CL_KERNEL_PROGRAM",
-        "buffer": "CL_MEM_ASSOCIATED_MEMOBJECT",
-    }.items()
-    for query in queries.split()
-}
-
-
-@dataclass(eq=False, slots=True)
-class HostBlock(Memory):
-    """Host memory that the plan allocates."""
-
-    data: Data | None = None
+from clrepro.plan.variables import Variables
+from clrepro.spec.files import Files
 
 
 class LoopRun(NamedTuple):
@@ -139,19 +103,14 @@ class Simulation:
     ) -> None:
         """Without `files`, no source is read. `hidden_state` gives further accesses of each launch."""
         self.plan, self.timeline = plan, Timeline()
-        self.objects: dict[str, CLObject] = {}  # what each variable holds now
+        self._variables = Variables(files, hidden_state, self.hazards)
+        self.objects, self.recordings = self._variables.objects, self._variables.recordings
         self.sites: dict[Operation, Site] = {}  # in the order of the plan
         self.completed: list[Command] = []  # what the latest operation showed to be complete
         self.triggers: list[Trigger] = []
         self.awaited_callbacks: dict[Operation, list[Callback]] = {}  # by each `called`
-        self.recordings = Recordings()
-        self._files, self._hidden_state = files, hidden_state
-        self._blocks: list[HostBlock] = []
-        self._svm: list[Memory] = []
-        self._svm_maps: dict[Place, list[Mapping]] = {}
         self._deferred: list[Operation] = []
         self._reference_changes: list[tuple[CLObject, int, Call]] = []
-        self._used: list[CLObject] = []
         self._ordering, self._loop_numbers = self.timeline.ordering, count()
         self._cursor = _Cursor(self._ordering.main)
         self._callbacks = Callbacks(self._ordering)
@@ -163,7 +122,7 @@ class Simulation:
         self._causes: dict[Command | None, Callback] = {}  # of the user events that a callback has signalled
         self._is_stuck = False  # no thread can go on, so the next that waits has to give up
         for block in plan.memory:
-            self._allocate(block)
+            self._variables.allocate(block)
 
     @property
     def hazards(self) -> list[Hazard]:
@@ -182,7 +141,7 @@ class Simulation:
     def _run_all(self) -> _Progress:
         yield from self._run_steps(self.plan.steps)
         for check in self._deferred:
-            self._used = []
+            self._variables.used = []
             yield from self._follow(self.sites[check], check)
 
     def run(self) -> "Simulation":
@@ -194,7 +153,7 @@ class Simulation:
     def scheduled(self) -> Iterator[tuple[Operation, Contents]]:
         """Yields the operations of a finished run in the order of running, each with the memory it meets."""
         contents = Contents()
-        for block in self._blocks:
+        for block in self._variables.blocks:
             contents.allocate(block, Uncertainty.NONE if block.data else Uncertainty.UNWRITTEN)
         written_in_loops = {
             (site.loops[0], access.root)
@@ -229,10 +188,10 @@ class Simulation:
                 step, cursor.position, op, cursor.loops, cursor.stands_for_more, cursor.fork, cursor.copies
             )
             cursor.position += 1
-            self._used = []
+            self._variables.used = []
             match op:
                 case ops.Call():
-                    call = self._call(op)
+                    call = self._variables.call(op)
                     yield from self._follow(site, call)
                     if op.on_success:
                         yield from self._run_if(not call.code, step, op.on_success)
@@ -251,15 +210,15 @@ class Simulation:
                 case ops.Unset():
                     self.objects.pop(op.name, None)
                 case ops.Allocate():
-                    self._allocate(op)
+                    self._variables.allocate(op)
                 case ops.Check() if op.expect is None:
                     pass
                 case ops.Check() if op.deferred:
-                    check = Operation(accesses=self._host_accesses(op))
+                    check = Operation(accesses=self._variables.host_accesses(op))
                     self.sites[check] = site
                     self._deferred.append(check)
                 case _:
-                    yield from self._follow(site, Operation(accesses=self._host_accesses(op)))
+                    yield from self._follow(site, Operation(accesses=self._variables.host_accesses(op)))
 
     def _run_if(self, holds: bool, step: ops.Step, body: Iterable[ops.Op]) -> _Progress:
         if holds:
@@ -301,7 +260,7 @@ class Simulation:
         self._reference_changes.append((counted, change, call))
 
     def _follow(self, site: Site, operation: Operation) -> _Progress:
-        self.sites[operation], used, callback = site, self._used, self._cursor.callback
+        self.sites[operation], used, callback = site, self._variables.used, self._cursor.callback
         call = operation if isinstance(operation, Call) else None
         if callback and call:
             if is_forbidden_in_callback(call):
@@ -446,165 +405,3 @@ class Simulation:
     def _note_unflushed(self, callback: Callback, wait: Operation) -> None:
         for command in self._unflushed(callback):
             self.hazards.append(Hazard(HazardKind.UNFLUSHED, wait, command.call, command.call.queue))
-
-    def _allocate(self, block: ops.Allocate) -> None:
-        made = HostBlock("void*", name=block.name, is_counted=False, size=block.size, data=block.data)
-        self.objects[block.name] = made
-        self._blocks.append(made)
-
-    def _host_accesses(self, op: ops.Op) -> list[Access]:
-        match op:
-            case ops.Store():
-                return self._at(op.target, True, op.data.size)
-            case ops.Check():
-                return self._at(op.source, False, op.count * op.type.size)
-            case ops.CopyRows():
-                packed = self._at(op.packed, not op.to_image, op.rows.size)
-                return [*self._at(op.rows.start, op.to_image, op.rows.size), *packed]
-        return []
-
-    def _at(self, address: ops.Variable, writes: bool, size: int) -> list[Access]:
-        place, held = self._value(address), self.objects.get(address.name)
-        if not isinstance(place, Place):
-            return []
-        access = access_at(place, writes, size)
-        if isinstance(held, Mapping):
-            access = access._replace(box=mapped_access(held, writes)[0].box)
-        return [access]
-
-    def _value(self, value: ops.Value) -> Any:
-        """Returns a plan's value in the form that `stream.Call` describes."""
-        if value is None or isinstance(value, int):
-            return value
-        match value:
-            case ops.Variable():
-                held = self.objects.get(value.name)
-                if held is None:
-                    return None
-                self._used.append(held)
-                if held.ctype != "void*":
-                    return held
-                if isinstance(held, Mapping):
-                    return held.place and Place(held.place.memory, held.place.offset + value.offset)
-                return Place(held, value.offset) if isinstance(held, Memory) else None
-            case ops.Constant():
-                return value.value
-            case ops.Array():
-                items = list(map(self._value, value.items))
-                return tuple(items) if value.ctype == "size_t" else items
-            case ops.Text() | ops.Bytes():
-                return value.content
-            case ops.Struct():
-                return dict(zip(STRUCTS[value.ctype], map(self._value, value.fields), strict=True))
-        return None
-
-    def _call(self, op: ops.Call) -> Call:
-        called = function(op.function)
-        values = dict(zip(called.parameter_names, map(self._value, op.args), strict=True))
-        call = Call(called, values, code=0 if 0 in op.accept else op.accept[0])
-        if call.code:
-            return call
-        action = called.action
-        if action is Action.SET_ARGUMENT:
-            self._bind(call)
-            return call
-        subject = call.get(Role.SUBJECT)
-        if action is Action.LAUNCH and isinstance(subject, Kernel):
-            self._launch(call, subject)
-        elif action is Action.UNMAP:
-            self._unmap(call, op)
-        elif action is Action.SET_EXEC_INFO and isinstance(subject, Kernel):
-            describe_exec_info(call, subject, self._text(call.get(Role.EXEC_INFO)) or None)
-        elif action is Action.QUERY and Role.ADDRESS in called.by_role:  # which may well have been freed
-            self._used = [used for used in self._used if not isinstance(used, Memory)]
-        elif action is Action.BUILD:
-            describe_build(call, SpecHeaders(self._files) if self._files else None)
-        self._make_outputs(call, op)
-        if subject and action in (Action.RECORD, Action.FINALIZE, Action.RUN_RECORDED):
-            self._use_command_buffer(call, self.recordings[subject])
-        return call
-
-    def _use_command_buffer(self, call: Call, recording: Recording) -> None:
-        if call.action is Action.FINALIZE:
-            recording.finalize()
-        elif call.action is Action.RECORD:
-            command = recording.command_of(call)
-            if isinstance(kernel := command.get(Role.SUBJECT), Kernel):
-                self._launch(command, kernel)
-            self.hazards.extend(recording.add(call, command))
-        else:
-            recording.run(call)
-            # A command buffer keeps its kernels and buffers alive, but not SVM or USM.
-            touched = (access for access in accesses_of(call) if not access.is_unlikely)
-            self._used += dict.fromkeys(access.root for access in touched if access.root.is_svm)
-
-    def _make_outputs(self, call: Call, op: ops.Call) -> None:
-        for parameter, value in zip(call.function.parameter_names, op.args, strict=True):
-            if isinstance(value, ops.Out) and value.ctype in (*HANDLES, "cl_sync_point_khr"):
-                call.values[parameter] = [self._make(name, value.ctype, call) for name in value.names]
-        if op.result and call.function.returns_object:
-            call.result = self._make(op.result, call.function.returns, call)
-        elif call.action is Action.MAP:  # of SVM, which keeps its address
-            call.result = mapping = describe_object("void*", call)
-            if isinstance(mapping, Mapping) and mapping.place:
-                self._svm_maps.setdefault(mapping.place, []).append(mapping)
-
-    def _make(self, name: str, ctype: str, call: Call) -> CLObject:
-        if call.action is Action.QUERY:
-            subject, parameter = call.get(Role.SUBJECT), _ANSWERED_WITH.get(call.get(Role.QUERY), "")
-            made = (subject and subject.made_with(parameter)) or CLObject(
-                ctype, is_counted=False, is_foreign=True
-            )
-        else:
-            made = describe_object(ctype, call)
-        if isinstance(made, Program) and call.values.get("strings"):
-            lengths = call.values["lengths"] or ()
-            texts = [self._text(text) for text in call.values["strings"]]
-            cut = (text[: length or None] for text, length in zip(texts, lengths, strict=False))
-            made.text = b"".join([*cut, *texts[len(lengths) :]])
-        elif isinstance(made, Memory) and made.is_svm:
-            self._svm.append(made)
-        made.name = made.name or name
-        self.objects[name] = made
-        return made
-
-    def _text(self, value: object) -> bytes:
-        data = value.memory.data if isinstance(value, Place) and isinstance(value.memory, HostBlock) else None
-        match data.source if data else value:
-            case bytes() as content:
-                return content
-            case Raw(content=content):
-                return content
-            case File(path=path) if self._files:
-                return read(self._files, path)
-        return b""
-
-    def _bind(self, call: Call) -> None:
-        kernel, index, size = call.get(Role.SUBJECT), call.get(Role.INDEX), call.values.get("arg_size")
-        if not isinstance(kernel, Kernel) or index is None:
-            return
-        value = call.get(Role.VALUE)
-        if isinstance(value, list):
-            value = value[0] or bytes(8)
-        argument = Argument(kernel, index, size, call.get(Role.ADDRESS) or value)
-        if isinstance(value, Place) and Role.VALUE in call.function.by_role and call.get(Role.VALUE) is value:
-            argument.value, argument.is_lost = None, True  # the driver copies it from host memory
-        describe_argument(argument)
-        kernel.bound[index], call.bound = argument, (argument,)
-
-    def _launch(self, call: Call, kernel: Kernel) -> None:
-        call.bound = tuple(kernel.bound.values())
-        self._used += filter(None, (argument.passed_object for argument in call.bound))
-        if kernel.reachable:
-            call.bound += indirect_arguments(kernel, self._svm)
-        if self._hidden_state:
-            call.accesses = [*accesses_of(call), *self._hidden_state(call)]
-
-    def _unmap(self, call: Call, op: ops.Call) -> None:
-        parameter = call.function.name_of(Role.MAPPING)
-        address, place = ops.arguments_of(op)[parameter], call.values[parameter]
-        mapping = self.objects.get(address.name) if isinstance(address, ops.Variable) else None
-        if not isinstance(mapping, Mapping) and self._svm_maps.get(place):
-            mapping = self._svm_maps[place].pop()
-        if isinstance(mapping, Mapping):
-            call.values[parameter], mapping.unmap = mapping, call

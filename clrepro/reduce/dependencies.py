@@ -12,8 +12,10 @@ from clrepro.data.values import Data, File
 from clrepro.opencl.constants import COUNT_QUERIES
 from clrepro.opencl.functions import Action, Role
 from clrepro.plan import ops
+from clrepro.plan.growth_findings import Growth
 from clrepro.plan.ops import Array, Out, Plan, Step, Struct, Value, Variable, VariableKind, variables_in
-from clrepro.plan.simulation import HostBlock, Simulation, Site
+from clrepro.plan.simulation import Simulation, Site
+from clrepro.plan.variables import HostBlock
 from clrepro.reduce.flow import STDOUT, Flow, Tag
 from clrepro.spec.files import Files
 from clrepro.spec.problems import SpecPath
@@ -63,6 +65,7 @@ def add_dependencies(flow: Flow, plan: Plan, spec: SpecView) -> None:
     finder = _DependencyFinder(flow, plan, spec)
     for site, operation in finder.simulation.operations():
         finder.note_operation(site, operation)
+        finder.growth.follow(site, operation)
     finder.note_values()
     finder.note_hazards()
     if plan.is_concurrent:
@@ -75,6 +78,7 @@ class _DependencyFinder:
     def __init__(self, flow: Flow, plan: Plan, spec: SpecView) -> None:
         self.flow, self.plan, self.spec = flow, plan, spec
         self.simulation = Simulation(plan, spec.files, self._hidden_state)
+        self.growth = Growth(self.simulation)
         self._ordering = self.simulation.timeline.ordering
         self._provenances: dict[CLObject, _Provenance] = {}
         self._variable_makers: dict[str, set[Tag]] = {}  # also of numbers, and of objects that a query gave
@@ -170,30 +174,26 @@ class _DependencyFinder:
         """Records what would make a correct driver's memory grow, or charge a step with others' work."""
         sites, ordering = self.simulation.sites, self._ordering
         steps = {step.where: step for step, _ in ops.walk(self.plan.steps)}
-        leaking = [where for where, step in steps.items() if step.leak_limit is not None]
+        self.flow.hazards.update(
+            ("growth", self.spec.tag_of(steps[cause.where])) for cause in self.growth.findings()
+        )
         timed = [
             where for where, step in steps.items() if step.timing and step.timing.rounds < _TYPICAL_ROUNDS
         ]
 
-        def enclosing(operation: Operation | None, places: list[SpecPath]) -> SpecPath | None:
+        def enclosing(operation: Operation | None) -> SpecPath | None:
             where = sites[operation].step.where if operation else ()
-            return next((place for place in places if where[: len(place)] == place), None)
+            return next((place for place in timed if where[: len(place)] == place), None)
 
         launched: set[object] = set()
         for call in (operation for operation in sites if isinstance(operation, Call) and not operation.code):
             tag, command = self._tags[call], ordering.commands.get(call)
             wait = ordering.main.completed.get(command) if command else None
-            if loop := enclosing(call, leaking):
-                made = (made for made in (call.result, call.event) if made and made.is_counted)
-                if any(held.references > 0 and not _is_undone(held) for held in made):
-                    self.flow.hazards.add(("unreleased", tag))
-                if command and enclosing(wait, leaking) != loop:
-                    self.flow.hazards.add(("unawaited", tag))
-            if (place := enclosing(wait, timed)) and enclosing(call, timed) != place:
+            if (place := enclosing(wait)) and enclosing(call) != place:
                 self.flow.hazards.add(("timed with earlier work", tag))
             if call.action is Action.LAUNCH and (kernel := call.get(Role.SUBJECT)) not in launched:
                 launched.add(kernel)
-                self.flow.hazards.update([("timed with compiling", tag)] if enclosing(call, timed) else [])
+                self.flow.hazards.update([("timed with compiling", tag)] if enclosing(call) else [])
 
     def _describe_hazard(self, hazard: Hazard) -> tuple[Hashable, ...]:
         """Returns the hazard in terms that stay the same while other steps go."""
@@ -411,7 +411,3 @@ def _finished_loops(writer: Site, reader: Site | None) -> tuple[int, ...]:
     counts = [loop.rounds for loop in writer.loops if loop not in around_reader]
     counts += [writer.copies] if reader is None or reader.fork != writer.fork else []
     return tuple(count for count in counts if count > 1)
-
-
-def _is_undone(made: CLObject) -> bool:
-    return isinstance(made, Mapping) and made.unmap is not None

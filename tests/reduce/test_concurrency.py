@@ -92,7 +92,7 @@ def test_a_loop_with_leak_may_not_begin_to_leak_by_itself(reducing):  # noqa: F8
     body = "create: blank, {marker: one, event: e}, finish: one, release: e, release: blank"
     reduction = reducing(f"{{repeat: 99, leak: {{at_most: 9}}, steps: [{body}]}}", READ)
     reasons = [refusal(reduction, dropping(reduction, tag)) for tag in (4, 5, 6)]
-    assert reasons == ["unawaited", "unreleased", "unreleased"]
+    assert reasons == ["growth"] * 3
 
 
 def test_a_reference_loses_only_what_the_timed_step_loses(reducing, shrunk):  # noqa: F811

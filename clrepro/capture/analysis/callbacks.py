@@ -306,7 +306,11 @@ class _Placement:
         self._ready += filter(rehearsal.is_over, [*rehearsal.due, *awaiting])
 
     def _wait_for(self, callback: CapturedCallback) -> None:
-        if self._open.pop(callback, True) or self._is_stuck:
+        if self._open.pop(callback, True):
+            return
+        if self._has_failed and self._rehearsal.callbacks[callback].is_due and not callback.statuses:
+            self._caveats.add("silent")
+        if self._is_stuck:
             return
         self._claims.remove(callback.thread, callback.claims)
         ordering, thread = self._rehearsal.ordering, callback.registration.thread

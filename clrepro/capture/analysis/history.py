@@ -65,9 +65,7 @@ class History:
         self.journal, self.caveats, self._origins = journal, caveats, origins
         self.calls: list[CapturedCall] = []
         self.questions: dict[str, None] = {}  # what it asked about platforms and devices, in order
-        self.first_listings: dict[
-            int, int
-        ] = {}  # the position of each thread's first list of platforms or devices
+        self.listings: list[CapturedCall] = []  # of platforms and devices; `calls` has the unfinished ones
         self._decoder = Decoder(journal)
         self._arguments = Arguments(self._decoder, caveats, self.calls)
         self._command_buffers = command_buffers.CommandBuffers(caveats)
@@ -199,7 +197,7 @@ class History:
     def _keeps_query(self, record: JournalRecord, call: CapturedCall) -> bool:
         """Learns from a question to the driver, and returns whether the spec asks it too."""
         if call.action is Action.LIST:
-            self.first_listings.setdefault(call.thread, call.began)
+            self.listings.append(call)
             if call.returned and not call.code:
                 self._make(record, call)
                 self.questions.setdefault(call.name, None)

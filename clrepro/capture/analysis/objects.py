@@ -89,6 +89,13 @@ class Called:
     status: int | str | None  # as the step has it
     is_prompt: bool  # no command has still to run first
 
+    @property
+    def was_told_otherwise(self) -> bool:
+        """Whether the application's callback ran twice, or was not told of the failure that it should be."""
+        statuses = self.callback.statuses
+        must_fail = self.status not in (None, "complete")
+        return len(statuses) > 1 or (must_fail and any(status >= 0 for status in statuses))
+
 
 @dataclass(eq=False)
 class Threads:

@@ -22,7 +22,7 @@ from clrepro.opencl.constants import VALUES
 from clrepro.opencl.functions import Action, Role, function
 
 _MOST_PHASES = 32  # the longest are kept. Threads that take turns under a lock make thousands of short ones.
-_BRIEF = 64  # calls; a thread with so few may well be over before the next one is scheduled
+BRIEF_WORK = 64  # calls; a thread with so few may well be over before the next one is scheduled
 _Member = CapturedCall | Called
 
 
@@ -177,7 +177,7 @@ def _concurrent_threads(members: list[_Member]) -> list[int]:
     is_locked = sum(one.thread != other.thread for one, other in pairwise(calls)) > 2 * len(names)
     twins, running = Counter(work.values()), {work[thread] for thread in found}
     for thread, counts in names.items():
-        is_brief = 1 < counts.total() <= _BRIEF and not is_locked
+        is_brief = 1 < counts.total() <= BRIEF_WORK and not is_locked
         if work[thread] in running or (is_brief and twins[work[thread]] > 1):
             found.add(thread)
     return [thread for thread in names if thread in found][: limits.THREADS] if len(found) > 1 else []
