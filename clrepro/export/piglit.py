@@ -122,7 +122,9 @@ def _number(value: ops.Value) -> int:
 
 
 def _name(value: ops.Value) -> str:
-    return value.name if isinstance(value, ops.Variable) else ""
+    if not isinstance(value, ops.Variable) or value.offset:
+        raise Inexpressible("it passes only whole objects that it has made")
+    return value.name
 
 
 def _constant(ctype: str, value: ops.Value, prefix: str) -> str:
@@ -141,9 +143,7 @@ class _Tester:
         self.arguments: dict[str, dict[int, Arguments]] = {}  # by kernel object and index
         self.memory: dict[str, _Memory] = {}
         self.samplers: dict[str, str] = {}
-        self.reads: dict[
-            str, tuple[str, bool]
-        ] = {}  # by host memory: the object, and whether it is all of it
+        self.reads: dict[str, tuple[str, bool]] = {}  # by host memory: the object, and whether from its start
         self.launches: list[_Launch] = []
 
     def follow(self, steps: Iterable[ops.Step]) -> None:
@@ -203,6 +203,7 @@ class _Tester:
                 raise Inexpressible("it expects every call to succeed, or else the build to fail")
             self.expects_build_failure = True
         made = call.result or ""
+        self._forget(made)
         match call.function:
             case "clCreateContext" | "clCreateContextFromType":
                 pass
@@ -305,8 +306,13 @@ class _Tester:
         if data.size != memory.size:
             raise Inexpressible("it fills a buffer whole")
         memory.contents, memory.is_stale = data, False
-        for launch in self.launches:
-            launch.memory.pop(name, None)
+        self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        """Notes that what lies under this name is no longer what any launch has left."""
+        if name in self.memory:
+            for launch in self.launches:
+                launch.memory.pop(name, None)
 
     def _launch(self, arguments: Arguments) -> None:
         kernel = _name(arguments["kernel"])

@@ -82,7 +82,7 @@ def selection(document: Document) -> list[str]:
             lines += ["int matches = 0;"] * ("index" in selector)
             body += [f"if ({' && '.join(tests)}) break;"]
             lines += braced("for (; argc == 1 && chosen < device_count; chosen++)", body)
-    wanted = f" ({describe(selector)})" if tests and not is_preference else ""
+    wanted = f" ({describe(selector)}); give a number to use another" if tests and not is_preference else ""
     return [
         *lines,
         f"if (chosen >= device_count) {skip('there is no such device' + wanted)}",

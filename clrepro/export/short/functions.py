@@ -36,7 +36,8 @@ class _RunWriter:
     def text(self) -> RunText:
         layout, printer = self.layout, self._printer()
         steps = self._steps(printer, layout.plan.steps)
-        steps += [*layout.final_checks, *layout.output_check()]
+        has_callbacks = any(isinstance(site.op, ops.Callback) for site in layout.survey.sites)
+        steps += [*["await_callbacks();"] * has_callbacks, *layout.final_checks, *layout.output_check()]
         arrays = [
             layout.block(name) for name in layout.shared_blocks if not layout.is_source(name)
         ] + layout.arrays
@@ -185,8 +186,7 @@ class _RunWriter:
         )
         has_status = subject == "cl_event"
         parameters = f"{subject} callback_subject, {'cl_int callback_status, ' * has_status}void *user_data"
-        body += ["((registration *)user_data)->status = callback_status;"] * has_status
-        body.append("((registration *)user_data)->calls++;")
+        body.append(f"note_call(user_data, {'callback_status' if has_status else 0});")
         self.functions.append(braced(f"static void CL_CALLBACK {name}({parameters})", body))
         layout.callback_function, record = name, outer.name(callback.name)
         values = ", ".join(f"(uintptr_t){outer.name(variable)}" for variable in captured)

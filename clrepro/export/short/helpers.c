@@ -179,13 +179,25 @@ typedef struct registration {
     atomic_int calls, status;
     uintptr_t captured[];
 } registration;
+static atomic_int calls_to_come;
 //: new_registration
 static registration *new_registration(registration *earlier, const uintptr_t *captured, size_t count) {
     registration *made = calloc(1, sizeof *made + count * sizeof *captured);
     if (!made) SKIP("out of memory\n");
-    made->earlier = earlier;
+    made->earlier = earlier, calls_to_come++;
     while (count--) made->captured[count] = captured[count];
     return made;
+}
+//: note_call
+static void note_call(registration *own, cl_int status) {
+    own->status = status;
+    if (own->calls++) FAIL("expected one call of a callback for each registration, got a second\n");
+    calls_to_come--;
+}
+//: await_callbacks
+static void await_callbacks(void) {
+    for (int i = 0; i < 20 || (i < 1000 && calls_to_come); i++) usleep(1000);
+    if (calls_to_come) fprintf(stderr, "not checked: %d callback(s) that did not run to their end\n", calls_to_come);
 }
 //: count_calls
 static long count_calls(registration *latest, long registrations) {
@@ -194,10 +206,8 @@ static long count_calls(registration *latest, long registrations) {
     return calls;
 }
 //: expect_calls
-/* Waits for a callback's calls, and a little longer for any that are too many. */
 static void expect_calls(const char *name, registration *latest, long registrations, long times, double seconds) {
     for (long i = 0; i < seconds * 1000 && count_calls(latest, registrations) < times; i++) usleep(1000);
-    usleep(20000);
     long calls = count_calls(latest, registrations);
     if (calls != times) FAIL("%s: expected %ld call(s), got %ld\n", name, times, calls);
 }
@@ -227,7 +237,7 @@ static void expect_time(const char *what, double *own, size_t count, double *oth
     qsort(own, count, sizeof *own, by_size), qsort(other, other_count, sizeof *other, by_size);
     double typical = own[(count - 1) / 2], limit = ratio * other[(other_count - 1) / 2];
     fprintf(stderr, "%s: expected at most %.3g s, got %.3g s\n", what, limit, typical);
-    if (own[count / 4] > (count < 5 ? 2 : 1.2) * ratio * other[(other_count - 1) * 3 / 4]) FAIL("too slow\n");
+    if (own[count / 4] > (count < 5 ? 1.5 : 1.1) * ratio * other[(other_count - 1) * 3 / 4]) FAIL("too slow\n");
     if (typical > limit) SKIP("the times are too noisy\n");
 }
 //: resident_bytes

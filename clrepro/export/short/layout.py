@@ -240,6 +240,7 @@ class RunLayout:
         if self.run is not None:
             return [skip(f"{call.function} ended the variant {self.run}, which gave nothing to compare with")]
         lines = [f"if (is_reference) {skip('the reference ended early')}"] * bool(self.reference)
+        lines += ['fputs("not checked: reads that did not block\\n", stderr);'] * bool(self.final_checks)
         if output_check := self.output_check():
             is_due = self._sites[id(call)][0] > due_output(self.plan, self.file.spec.files).all_after
             lines += output_check if is_due else ['fputs("not checked: the printed text\\n", stderr);']

@@ -6,25 +6,22 @@ import shlex
 from dataclasses import dataclass
 from itertools import count, islice
 
-from clrepro.analysis.source.lookups import SpecHeaders
-from clrepro.analysis.source.search import find_headers
 from clrepro.export import c_text
 from clrepro.export.c_text import INDENT, Identifiers, braced, comment, string
 from clrepro.export.short import devices, remarks, support
 from clrepro.export.short.arrays import ArrayWriter
 from clrepro.export.short.functions import print_run
+from clrepro.export.short.headers import header_paths
 from clrepro.export.short.layout import FileLayout, RunLayout
 from clrepro.export.short.statements import WIDTH
 from clrepro.export.short.survey import Survey, differing_arguments
 from clrepro.export.step_comments import step_comments
-from clrepro.export.values import MadeFiles, content_of
+from clrepro.export.values import MadeFiles
 from clrepro.machine.switches import DRIVER_SWITCHES
 from clrepro.plan import ops
 from clrepro.plan.check import Run, Spec
 from clrepro.plan.variant_values import reference_variants, run_order
 from clrepro.spec.collector import collector_paused
-from clrepro.spec.files import inside_path
-from clrepro.spec.problems import items_under
 
 _SHOWN_LINES, _SHOWN_CHARACTERS = 120, 12_000  # the lines are those apart from its kernels
 _MOST_COMMENTED_OPERATIONS = 2000  # finding comments means reading the spec again
@@ -76,11 +73,8 @@ def _needed_runs(spec: Spec) -> list[Run]:
     needed: list[Run] = [None]
     for run in needed:
         plan = spec.plans[run]
-        timed = (
-            [step.timing.variant for step, _ in ops.walk(plan.steps) if step.timing]
-            if plan.is_measured
-            else []
-        )
+        steps = (step for step, _ in ops.walk(plan.steps if plan.is_measured else ()))
+        timed = [step.timing.variant for step in steps if step.timing]
         needed += [name for name in dict.fromkeys([*reference_variants(plan), *timed]) if name not in needed]
     return [run for run in run_order(spec.plans) if run in needed[1:]] + [None]
 
@@ -101,7 +95,7 @@ class _Assembly:
     def program(self) -> ShortProgram:
         file, spec = self.file, self.spec
         calls = self._calls()
-        headers = self._headers()
+        headers = header_paths(spec, self.layouts)
         unchecked = list(remarks.unchecked(spec))
         main = self._main(calls, headers, unchecked)
         sources = [array.declaration for array in file.sources.values()]
@@ -138,15 +132,9 @@ class _Assembly:
         return self.layouts[-1]
 
     def _body(self, layout: RunLayout) -> list[str]:
-        comments = {}
-        if layout.run is None:
-            is_small = len(layout.survey.sites) <= _MOST_COMMENTED_OPERATIONS
-            comments = {**remarks.failure_marks(self.spec)}
-            comments |= (
-                {where: text for where, text in step_comments(self.spec, None).items() if text}
-                if is_small
-                else {}
-            )
+        comments = remarks.failure_marks(self.spec) if layout.run is None else {}
+        if len(layout.survey.sites) <= _MOST_COMMENTED_OPERATIONS:
+            comments |= {where: text for where, text in step_comments(self.spec, layout.run).items() if text}
         above, body = print_run(layout, comments)
         self.parts += above
         return body
@@ -162,19 +150,23 @@ class _Assembly:
         plans = [branch.plan for run in runs for branch in branches[run]]
         if len(plans) == 1 and plans[0]:
             return {None: ["", *self._body(self._layout(None, plans[0]))]}
-        if len(runs) == len(plans) == 2 and plans[0] and plans[1] and not self.file.forks:
+        if len(runs) == len(plans) == 2 and plans[0] and plans[1] and self._may_share_function(runs[0]):
             differing = differing_arguments(plans[1], plans[0])
-            if differing is not None and self.spec.runs[runs[0]].get("requires") == self.spec.document.get(
-                "requires"
-            ):
+            if differing is not None:
                 layout = self._layout(None, plans[1])
                 layout.reference, layout.reference_arguments = runs[0], differing
-                name = self._function("run", layout, "int is_reference")
+                name, remark = self._function("run", layout, "int is_reference"), f"the variant {runs[0]}"
                 return {
-                    runs[0]: [f"{name}(1); {comment(f'the variant {runs[0]}'[:60])[0]}"],
+                    runs[0]: [f"{name}(1); {comment(ascii(remark)[1:-1][:60])[0]}"],
                     None: [f"{name}(0);"],
                 }
         return {run: self._dispatch(run) for run in runs}
+
+    def _may_share_function(self, variant: Run) -> bool:
+        """Returns whether a variant has the main run's process and needs, and neither's output is checked."""
+        main, other = self.spec.document, self.spec.runs[variant]
+        is_alike = not self.file.forks and main.get("requires") == other.get("requires")
+        return is_alike and "stdout" not in main.get("expected", {})
 
     def _dispatch(self, run: Run) -> list[str]:
         lines: list[str] = []
@@ -224,21 +216,6 @@ class _Assembly:
         notes = [f"not checked: {what}\n" for what in unchecked]
         endings = [f"fputs({string(text)}, stderr);" for text in (*notes, "all is right\n")]
         return [*lines, *calls[None], *endings, "return 0;"]
-
-    def _headers(self) -> list[str]:
-        """Returns the spec's files that a compiler may open, and those that it lists under `files`."""
-        spec, found = self.spec, set[str]()
-        for layout in self.layouts:
-            blocks = (layout.survey.blocks.get(name) for name in layout.survey.sources)
-            sources = [content_of(block.data, spec.files) for block in blocks if block and block.data]
-            for options in layout.survey.build_options or {""}:
-                for source in (source for source in sources if b"include" in source or "-include" in options):
-                    headers = find_headers(source, options, SpecHeaders(spec.files), None).headers
-                    found.update(header.path for header in headers)
-            for typed, _ in items_under(spec.runs[layout.run], "files"):
-                listed = inside_path(typed) or typed
-                found.update(path for path in spec.paths if f"{path}/".startswith(f"{listed}/"))
-        return sorted(found & spec.paths.keys())
 
 
 def _setting(name: str, value: str) -> str:

@@ -173,9 +173,8 @@ class ShortPrinter(StatementPrinter):
         if row.name in out_of_order.QUEUE_CREATIONS and out_of_order.ABILITY in self.plan.needs:
             refusals = " || ".join(f"status == {name}" for name in out_of_order.REFUSING_ERRORS)
             lines.append(f"if ({refusals}) {skip('this needs out-of-order queues')}")
-        room = WIDTH - len(
-            INDENT * (self.depth + 1) + made
-        )  # below zero, the call has a second line to share
+        # The check shares the call's line if it fits there, or the second line of a call that needs one.
+        room = WIDTH - len(INDENT * (self.depth + 1) + made)
         if lines == [made] and not 0 <= room < len(f" CHECK({code});"):
             return self._in_block(before, [f"{made} CHECK({code});"], after)
         return self._in_block(before, [*lines, f"CHECK({code});"], after)
@@ -310,8 +309,9 @@ class ShortPrinter(StatementPrinter):
         return [f"if ({failed})", f"{INDENT}FAIL({message}, {bound}, {actual});"]
 
     def _called(self, called: ops.Called) -> Iterator[str]:
-
         subject = f"{string(called.name)}, {self.name(called.name)}, {called.registrations}"
+        if not called.times and self.layout.site_of(called).rounds == 1:
+            yield "usleep(20000); /* a call that comes too soon may be on its way */"
         yield f"expect_calls({subject}, {called.times}, {real(self.layout.site_of(called).step.timeout)});"
         if called.status is not None:
             bounds = "INT32_MIN, -1" if called.status == ops.FAILED else f"{called.status}, {called.status}"

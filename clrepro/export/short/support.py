@@ -42,7 +42,7 @@ _LIBRARY_WORDS = """
     si_status si_value si_int si_ptr si_fd si_band si_utime si_stime si_timerid si_overrun si_lower si_upper
     si_pkey si_syscall si_arch si_call_addr si_addr_lsb sigev_notify_function sigev_notify_attributes
     argc argv atoi atof code fileno fputs getenv i is_reference printed setenv tmpfile user_data
-    callback_status callback_subject fflush
+    callback_status callback_subject calls_to_come fflush
     choose_device chosen device_count device_name devices found matches platform_count platforms
 """
 # <CL/cl.h> has none of these, and <CL/cl_ext.h> has them in one revision only, or not at all.

@@ -35,7 +35,7 @@ class Survey:
         self.checks = [site for site in self.sites if isinstance(site.op, ops.Check)]
         self.sources: set[str] = set()  # the blocks that hold OpenCL C
         self.exposed = {name for name in self.blocks if plan.kinds.get(name, ops.VariableKind.NAMED).is_named}
-        self.build_options: set[str] = set()
+        self.build_options: set[bytes] = set()
         self.poisoned: set[str] = set()  # the blocks that are filled anew before each use
         self.elements: dict[str, ElementType] = {}  # as which each block is first checked
         self.scopes: dict[str, set[int]] = defaultdict(
@@ -58,9 +58,7 @@ class Survey:
             self.sources.update(item.name for item in ops.variables_in(ops.arguments_of(op)["strings"]))
         elif isinstance(op, ops.Call) and op.function in BUILDS:
             options = ops.arguments_of(op)[function(op.function).name_of(Role.OPTIONS)]
-            self.build_options.add(
-                options.content.decode(errors="replace") if isinstance(options, ops.Text) else ""
-            )
+            self.build_options.add(options.content if isinstance(options, ops.Text) else b"")
         elif (
             isinstance(op, ops.Call)
             and op.result

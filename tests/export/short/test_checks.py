@@ -114,6 +114,12 @@ def test_a_check_passes_and_can_fail(short, write_spec, case):
         assert (status, "expected" in said) == (wanted, bool(wanted)), said
 
 
+def test_a_callback_that_never_comes_is_said(short, write_spec):
+    spec = write_spec("steps: [user_event: e, {callback: c, of: e, steps: [flush: queue]}]")
+    status, said = short(spec).run(DRIVER)
+    assert (status, "not checked: 1 callback(s)" in said) == (0, True), said
+
+
 def test_times_are_compared(short, write_spec):
     program = short(
         write_spec(
@@ -122,6 +128,13 @@ def test_times_are_compared(short, write_spec):
     )
     status, said = program.run(DRIVER)
     assert (status, "expected at most 1e-09 s" in said) == (1, True), said
+
+
+def test_printed_text_is_the_main_runs_alone(short, write_spec):
+    code = 'kernel void add(global int *a) { printf("%d", N); }'
+    text = f"programs: {{main: {{code: '{code}', options: -DN=1}}}}\n{ONES}expected: {{stdout: '1111'}}\n"
+    text += f"steps: [{COMPARED}]\nvariants: {{v: {{programs: {{main: {{options: -DN=2}}}}}}}}"
+    assert short(write_spec(text)).run(DRIVER)[0] == 0
 
 
 def test_printed_lines_may_come_in_any_order(short, write_spec):
