@@ -5,7 +5,7 @@ import re
 import pytest
 
 from clrepro.bundle.reader import open_bundle
-from tests.doubles import tracing
+from tests.doubles import simulated_amd, tracing
 from tests.drivers import BUNDLES, DRIVERS, POCL_FOR_AVX2, need_driver
 from tests.specs import SPECS, drivers_of
 from tests.specs.probes import PROBES
@@ -62,6 +62,17 @@ def test_callbacks_extensions_and_leaks(short, case):
     status, said = program.run(faulty)
     assert (status, bool(re.search(complaint, said))) == (1, True), said
     assert program.run(healthy)[0] == 0
+
+
+@pytest.mark.slow
+def test_a_binary_is_chosen_by_the_devices_name(short):
+    program = short(BUNDLES / "amd-hbcc-binary")
+    status, said = program.run(simulated_amd(["Hawaii", "gfx900"], faults=["hbcc"]))
+    assert (status, "device 1 " in said, "Code Object loading failed" in said) == (1, True, True), said
+    status, said = program.run(simulated_amd(["gfx900"]))
+    assert (status, "not checked: that this holds: HBCC is on" in said) == (0, True), said
+    status, said = program.run(simulated_amd(["gfx900:xnack+"]))
+    assert (status, "the device is gfx900:xnack+" in said) == (125, True), said
 
 
 @pytest.mark.slow
