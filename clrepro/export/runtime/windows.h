@@ -149,12 +149,12 @@ static int repro_can_ask(void)
         && GetConsoleMode(GetStdHandle(STD_ERROR_HANDLE), &mode);
 }
 
-/* Returns a line that is typed at a console, which gives UTF-16 whatever its code page; or NULL if stdin is none. */
+/* Returns a line that is typed at a console, which gives UTF-16 whatever its code page; or NULL if there is none. */
 static char *repro_read_console_line(void)
 {
     HANDLE console = GetStdHandle(STD_INPUT_HANDLE);
     DWORD mode, count;
-    if (!GetConsoleMode(console, &mode) || !ReadConsoleW(console, repro_wide_room, REPRO_COUNT(repro_wide_room) - 1, &count, NULL))
+    if (!GetConsoleMode(console, &mode) || !ReadConsoleW(console, repro_wide_room, REPRO_COUNT(repro_wide_room) - 1, &count, NULL) || !count)
         return NULL;
     repro_wide_room[count] = 0;
     return repro_narrow(repro_wide_room);
