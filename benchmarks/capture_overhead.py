@@ -1,11 +1,13 @@
-"""What capture costs an application with 100,000 launches, beside its bare run, and how long the spec takes.
+"""What capture and the recorder cost an application with 100,000 launches, and how long the spec takes.
 
-python benchmarks/capture_overhead.py [LAUNCHES] [PAIRS]
+python benchmarks/capture_overhead.py [LAUNCHES] [ROUNDS]
 
-Each launch sets three arguments, one of them to a new value, so nothing folds.
+Each launch sets three arguments, one of them to a new value, so nothing folds. A shell times the application
+alone, and the recorder's own work before and after it is given apart.
 """
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,26 +20,43 @@ from clrepro.capture.document import convert
 from clrepro.capture.recording.application import Ending
 from clrepro.capture.recording.injection import inject_layer
 from clrepro.capture.recording.journal import headers_in
+from clrepro.recorder.build import recorder
 
 SOURCE = Path(__file__).parent.parent / "tests/capture/programs/scenes.c"
 
 
-def seconds(command: list[str], env: dict[str, str]) -> float:
-    began = time.perf_counter()
-    subprocess.run(command, env=env, check=True)
-    return time.perf_counter() - began
+def seconds(command: list[str], env: dict[str, str], launcher: tuple[str, ...] = ()) -> float:
+    timed = ["bash", "-c", 'TIMEFORMAT=%R; { time "$@"; } 2>&1', "bash", *command]
+    return float(subprocess.run([*launcher, *timed], env=env, check=True, capture_output=True).stdout)
+
+
+def compare(name: str, times: list[float], baseline: list[float], baseline_name: str) -> None:
+    ratios = sorted(one / other for one, other in zip(times, baseline, strict=True))
+    spread = f"{len(ratios)} rounds, from {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    print(
+        f"{name} {statistics.median(times):.2f} s: {statistics.median(ratios):.2f} of {baseline_name} ({spread})"
+    )
 
 
 def main() -> None:
-    launches, pairs = [*sys.argv[1:], *["100000", "51"][len(sys.argv) - 1 :]]
+    launches, rounds = [*sys.argv[1:], *["100000", "51"][len(sys.argv) - 1 :]]
     os.environ.setdefault("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
     with tempfile.TemporaryDirectory() as folder:
         command = [f"{folder}/scenes", "launches", launches]
         subprocess.run(["cc", "-O2", SOURCE, "-o", command[0], "-lOpenCL", "-pthread"], check=True)
         seconds(command, dict(os.environ))  # fills the driver's kernel cache
-        bare, captured = [], []
-        for pair in range(int(pairs)):
-            (journals := Path(folder, str(pair))).mkdir()
+        (program := Path(folder, "recorder")).write_bytes(recorder("linux"))
+        program.chmod(0o755)
+        recording, journals = Path(folder, "recording.zip"), Path(folder, "journals")
+        bare, captured, recorded, around = [], [], [], []
+        for _ in range(int(rounds)):
+            shutil.rmtree(journals, ignore_errors=True)
+            journals.mkdir()
+            began = time.perf_counter()
+            recorded.append(
+                seconds(command, dict(os.environ), (str(program), "--output", str(recording), "--"))
+            )
+            around.append(time.perf_counter() - began - recorded[-1])
             bare.append(seconds(command, dict(os.environ)))
             with inject_layer(command[0], journals) as injection:
                 captured.append(seconds(command, injection.env))
@@ -45,11 +64,13 @@ def main() -> None:
         began, headers = time.perf_counter(), headers_in(journals)
         capture = convert(headers, Ending(0, 0, None, 0, None, 0), "scenes", spec)
         session.write(capture, spec)
-        converting = time.perf_counter() - began
-    ratios = sorted(with_layer / without for with_layer, without in zip(captured, bare, strict=True))
+        converting, sent = time.perf_counter() - began, recording.stat().st_size
     print(f"{launches} launches, {capture.calls} calls, on {capture.device.name} ({capture.device.driver})")
-    print(f"bare {statistics.median(bare):.2f} s, captured {statistics.median(captured):.2f} s (medians)")
-    print(f"ratio {statistics.median(ratios):.2f} ({pairs} pairs, from {ratios[0]:.2f} to {ratios[-1]:.2f})")
+    print(f"bare {statistics.median(bare):.2f} s (all are medians)")
+    compare("captured", captured, bare, "bare")
+    compare("recorded", recorded, bare, "bare")
+    compare("recorded", recorded, captured, "captured")
+    print(f"the recorder's own {statistics.median(around):.2f} s give a file of {sent / 1e6:.1f} MB")
     size = sum(header.end for header in headers.values())
     print(f"journal of {size / 1e6:.0f} MB to spec: {converting:.1f} s")
 
