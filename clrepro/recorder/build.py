@@ -46,7 +46,7 @@ def _compile(source: str, name: str, target: Target, definitions: Path | None = 
     """Builds the executable, or without definitions a library, on the runtime of exported programs."""
     headers = [generated_file("repro.h", header()), LAYER_SOURCES / "layer.h", *filter(None, [definitions])]
     flags = ["-std=gnu11", "-s", "-DREPRO_LOAD_OPENCL", *(f"-I{path.parent}" for path in headers)]
-    flags += ["-DREPRO_EMBED_FILES"] if definitions else ["-fvisibility=hidden"]
+    flags += ["-DREPRO_EMBED_FILES"] if definitions else ["-fvisibility=hidden", "-O1"]
     libraries = "advapi32 shell32 comdlg32 ole32 uuid" if target == "windows" else "dl m pthread"
     return compile_cached(
         [_SOURCES / source],

@@ -184,7 +184,7 @@ static void look_at_journals(const repro_child *leader)
     if (is_full && !was_full) {
         write_through(in_work_folder("journals/" FULL_NOTE), "", 0); /* the layer looks for it before it takes more room */
         if (leader)
-            repro_say(stderr, "\nThe recording has reached its size limit, or the disk is full. The program goes on unrecorded.\n");
+            repro_say(stderr, "\nThe recording has reached its size limit, or the disk is full.\nThe program goes on unrecorded.\n");
     }
 }
 

@@ -72,7 +72,7 @@ static void check_output(const char *path)
 /* Returns the line that was typed, or the path that was dragged into the window, without its quotes. */
 static const char *ask_for_path(void)
 {
-    repro_say(stderr, "Which program goes wrong? Drag it into this window, or type its path, and press Enter.\n" HOW_TO_BROWSE "> ");
+    repro_say(stderr, "Which program goes wrong?\nDrag it into this window, or type its path, and press Enter.\n" HOW_TO_BROWSE "> ");
     char *path = repro_read_answer();
     if (feof(stdin) || ferror(stdin))
         repro_refuse("no program was named");
@@ -124,14 +124,15 @@ static const char *file_name_of(const char *path)
 static void introduce(void)
 {
     repro_say(stderr,
-              "This recorder helps a developer to find out why a program goes wrong on this computer.\n"
-              "It runs the program, and records what that asks of the graphics driver through OpenCL:\n"
-              "  - the program's kernels, which are the code that it runs on the graphics card;\n"
-              "  - the data that they work on, such as the pictures or numbers that you open in the program;\n"
-              "  - the names of the folders that the kernels come from;\n"
-              "  - the models of your processor and graphics cards, and the versions of the drivers and the system.\n"
-              "It does not record your keyboard or your screen. It installs nothing and sends nothing.\n"
-              "It closes the program at the end, and a driver bug can freeze the computer, so save your work first.\n\n");
+              "This recorder helps a developer to find out why a program goes wrong here.\n"
+              "It runs the program, and records what that asks of the graphics driver:\n"
+              "  - the program's kernels, the code that it runs on the graphics card;\n"
+              "  - their data, such as the pictures or numbers that you open in the program;\n"
+              "  - the names of the folders that the program works in;\n"
+              "  - the models of your processor and graphics cards, and their drivers.\n"
+              "It does not record your keyboard or your screen.\n"
+              "It installs nothing and sends nothing. At the end it closes the program.\n"
+              "A driver bug can freeze the computer, so save your work first.\n\n");
 }
 
 static void make_folders(const char *path)

@@ -132,12 +132,13 @@ static const char *size_text(uint64_t bytes)
 static void describe_file(const char *output)
 {
     if (is_full)
-        repro_say(stderr, "\nThe recording reached its size limit of %s, or filled the disk, so it lacks what the program\n"
-                          "did after that. If you can, record again and make the problem happen sooner.\n",
-                  size_text((uint64_t)options.max_bytes));
+        repro_say(stderr, "\nThe recording reached its size limit of %s, or filled the disk.\n"
+                          "It lacks what the program did after that. If you can, record again, and make\n"
+                          "the problem happen sooner.\n", size_text((uint64_t)options.max_bytes));
     repro_say(stderr, "\nPlease send back this file: %s\n"
-                      "Its size is %s. It holds the program's kernels and data: the code that it ran on the graphics\n"
-                      "card, and the pictures or numbers that this worked on. Send it only to someone who may see those.\n",
+                      "Its size is %s. It holds the program's kernels and data: the code that it\n"
+                      "ran on the graphics card, and the pictures or numbers that this worked on.\n"
+                      "Send it only to someone who may see those.\n",
               output, size_text(repro_file_size(output)));
 }
 
