@@ -18,7 +18,7 @@ from collections.abc import Collection, Iterable, Iterator
 from clrepro.analysis.accesses import uses_memory
 from clrepro.analysis.creation import is_out_of_order
 from clrepro.analysis.stream import Call, CLObject, Operation, Place
-from clrepro.analysis.threads import HostThread, Moment, VectorClock, joined, started_after
+from clrepro.analysis.threads import HostThread, Moment, ThreadPool, VectorClock, joined
 from clrepro.opencl.constants import ERRORS
 from clrepro.opencl.functions import Action, Role
 
@@ -78,6 +78,7 @@ class Ordering:
         self.moments: dict[Operation, Moment] = {}
         self._learnt: dict[Command, list[Moment]] = {}  # when threads learnt that it is complete
         self._known_at_start: dict[Command, VectorClock] = {}
+        self._pool = ThreadPool()
         self._count = 0
 
     @property
@@ -88,7 +89,7 @@ class Ordering:
     def start_thread(self, clocks: Iterable[VectorClock], complete: Collection[Command] = ()) -> HostThread:
         """Returns a new thread, which knows what the clocks do, and that those commands are complete."""
         self.is_concurrent = True
-        starter, self.host = self.host, started_after(joined([*clocks, *map(self._clock_at, complete)]))
+        starter, self.host = self.host, self._pool.start(joined([*clocks, *map(self._clock_at, complete)]))
         if any(lanes[0].is_out_of_order for lanes in self.queues.values()):
             self.learn(complete, None)
         else:  # which spares each of many callbacks a walk through all the commands before its own

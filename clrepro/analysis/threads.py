@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # How many operations of each thread, and how many commands of each queue, are sure to be over.
 # It is shared, and so never changed.
 VectorClock = dict["HostThread | Queue", int]
+_MOST_ENDED = 32  # a callback that nothing waits for counts as over once so many later ones have run
 
 
 class Moment(NamedTuple):
@@ -53,18 +54,33 @@ class HostThread:
         self.clock = joined([self.clock, *clocks])
 
 
-def started_after(clock: VectorClock) -> HostThread:
-    """Returns a thread that knows what the clock does. Going on as one that has ended keeps clocks short."""
-    ended = (thread for thread in clock if isinstance(thread, HostThread) and thread.has_ended)
-    thread = next((thread for thread in ended if thread.now.is_known_to(clock)), None) or HostThread()
-    thread.clock, thread.has_ended = clock, False
-    return thread
+class ThreadPool:
+    """Starts threads. One goes on as a thread that has ended where it can, which keeps the clocks short."""
+
+    def __init__(self) -> None:
+        self._threads: dict[HostThread, None] = {}  # the one that was started first comes first
+
+    def start(self, clock: VectorClock) -> HostThread:
+        """Returns a thread that knows what the clock does."""
+        ended = [thread for thread in self._threads if thread.has_ended]
+        thread = next((thread for thread in ended if thread.now.is_known_to(clock)), None)
+        if thread is None and len(ended) >= _MOST_ENDED:
+            thread = ended[0]
+            clock = clock | {thread: thread.clock.get(thread, 0)}
+        thread = thread or HostThread()
+        self._threads.pop(thread, None)
+        self._threads[thread] = None
+        thread.clock, thread.has_ended = clock, False
+        return thread
 
 
 def joined(clocks: Iterable[VectorClock]) -> VectorClock:
     """Returns the clock that knows all that any of them does."""
     result: VectorClock = {}
     for clock in clocks:
+        if not result:
+            result = dict(clock)
+            continue
         for key, count in clock.items():
             if count > result.get(key, 0):
                 result[key] = count
