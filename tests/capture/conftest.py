@@ -86,9 +86,8 @@ class Capture:
             step["args"].get("ptr") if "call" in step and "args" in step else step
             for step in all_steps(self.steps)
         )
-        files = [
-            holder["expect"]["file"] for holder in holders if isinstance(holder, dict) and "expect" in holder
-        ]
+        expectations = [holder.get("expect") for holder in holders if isinstance(holder, dict)]
+        files = [expect["file"] for expect in expectations if isinstance(expect, dict)]
         return [np.fromfile(self.folder / path, "<i4").tolist() for path in files]
 
     def replay(self):
