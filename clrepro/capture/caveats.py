@@ -6,12 +6,12 @@ from copy import deepcopy
 from clrepro.spec.expectations import NOT_SURVIVED, UNPERTURBED, UNVERIFIED
 from clrepro.terminal import one_line
 
-RECORDED = "The recorder made this on another machine."
+RECORDED = "The recorder made this on another machine, whose driver may have given wrong values."
 _MOST_DETAILS = 8
 _TEXTS = {
     "changed": NOT_SURVIVED + " {}",
     "cut": "The capture stops early, because the disk or a limit on its size was reached.",
-    "recorded": RECORDED + " Its expected values are those that the driver there gave, and may be wrong.",
+    "recorded": RECORDED,
     "complaint": "The person who recorded it says that {}.",
     "torn": "The recorder was cut short, as by a frozen machine, so the last second of calls may be missing.",
     "changed headers": "These headers changed between two builds, and only their first form is kept: {}.",

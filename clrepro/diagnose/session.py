@@ -106,7 +106,8 @@ def _follow_recording(run: Application, bench: Bench, destination: Destination, 
         note = f"The recording is from {recorded}. On {bench.suspect} its calls {how}."
         (diagnosis.checked if is_alike else diagnosis.unchecked).append(note)
         Road(run.spec, run, bench, destination, diagnosis).follow()
-        if is_alike or diagnosis.archive:
+        is_open = run.has_wrong_result and likeness < Likeness.DRIVER and not diagnosis.faults
+        if diagnosis.archive or (is_alike and not is_open):
             return
         vars(diagnosis).update(vars(Diagnosis(unchecked=[note, f"No driver bug showed on {bench.suspect}."])))
     bench.request = replace(request, driver=None, device=None)
