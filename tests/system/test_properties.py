@@ -44,7 +44,9 @@ def steps_at_any_depth(steps):
     for step in steps:
         if step.get("repeat") != 0:
             yield step
-            yield from steps_at_any_depth(step.get("steps", ()))
+            threads = step.get("threads", 1)
+            for body in threads if isinstance(threads, list) else [step.get("steps", ())] * threads:
+                yield from steps_at_any_depth(body)
 
 
 def listed_calls(plan):
