@@ -43,8 +43,9 @@ def timing(state: Lowering, step: Document, operations: Sequence[ops.Op]) -> ops
     if limit and limit.keys() not in ({"seconds"}, {"at_most", "of"}, {"at_most", "variant"}):
         forms = "{seconds: S}, {at_most: RATIO, of: STEP} or {at_most: RATIO, variant: NAME}"
         raise LoweringError(f"'time' is one of {forms}", "time")
-    if "of" in limit and limit["of"] not in state.timed_ids:
-        hint = suggestion(limit["of"], state.timed_ids) or "; it must be over before this one begins"
+    earlier = [key for key, where in state.timed_steps.items() if where[: len(state.where)] != state.where]
+    if "of" in limit and limit["of"] not in earlier:
+        hint = suggestion(limit["of"], earlier) or "; it must be over before this one begins"
         raise LoweringError(f"no earlier step has the id {describe_value(limit['of'])}{hint}", "time", "of")
     if "variant" in limit and limit["variant"] not in state.target.variants:
         hint = suggestion(limit["variant"], state.target.variants)
@@ -55,7 +56,7 @@ def timing(state: Lowering, step: Document, operations: Sequence[ops.Op]) -> ops
         message = "nothing in this step waits for its commands, so only their enqueueing is timed"
         state.complain(f"{message}; time a 'repeat' that ends in 'finish'", warning=True)
     key = step.get("id") or "#" + ".".join(str(part + 1) for part in state.where if isinstance(part, int))
-    state.timed_ids.append(key)
+    state.timed_steps[key] = state.where
     rounds = state.rounds * step.get("repeat", 1)
     return ops.Timing(
         key, rounds, limit.get("at_most", limit.get("seconds")), limit.get("of"), limit.get("variant")

@@ -168,7 +168,7 @@ class Lowering:
         self.own_queues: list[Object] = []  # those among them that `end` finishes
         self.copied_steps = 0
         self.compared_ids = set(target.compared_ids)
-        self.timed_ids: list[str] = []
+        self.timed_steps: dict[str, SpecPath] = {}  # by their keys
         self.measurements = 0
         self.has_deferred_checks = False
         self.tainted = False  # the current step has a fault that others may merely follow from

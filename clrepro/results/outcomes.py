@@ -48,6 +48,8 @@ class Tally:
         notes += judgement.notes
         if record.ending == Ending.STOPPED:
             notes.append(messages.STOPPED_EARLY)
+        if record.stacks_note and judgement.failure:
+            notes.append(record.stacks_note)
         if record.uncalled_callbacks:
             notes.append(messages.CALLBACK_NEVER_RAN)
         if record.reason and not judgement.reason:

@@ -103,6 +103,7 @@ class Record(JsonObject):
     unfilled_name: str | None = None
     # The record of a non-blocking read's check that had failed before this ending.
     earlier: "Record | None" = field(default=None, metadata=NOT_IN_JSON)
+    stacks_note: str | None = field(default=None, metadata=NOT_IN_JSON)  # why some or all are missing
     may_have_reset_gpu: bool = field(default=False, metadata=NOT_IN_JSON)
     # The hang that such a reset would have cut short: that of the first long wait for the GPU.
     stall: "Record | None" = field(default=None, metadata=NOT_IN_JSON)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +20,6 @@ from clrepro.results.json_object import Json
 from clrepro.results.machine_trouble import machine_trouble
 from clrepro.results.record import Ending, Record
 from clrepro.run.options import Options
-from clrepro.run.stacks.demangling import demangled
-from clrepro.run.stacks.native import NativeTracer
 from clrepro.run.supervisor import Interrupted, WorkerFault, describe_place
 from clrepro.scratch import scratch_folder
 from clrepro.worker import embedded
@@ -63,25 +61,15 @@ class NativeExecutor:
         attempt_program.build(lines, self._executable)
         self._built = job, device
 
-    def run(
-        self, env: Mapping[str, str], output_folder: Path | None = None, crash: str | None = None
-    ) -> Record:
-        """Makes one attempt of the job that was built last. Its whole output goes to `output_folder`.
-
-        With the signal of a `crash`, the worker is traced for stacks. A tracer also meets the crashes that
-        pass the worker's own handlers by, as an abort() does once LLVM has installed its own.
-        """
+    def run(self, env: Mapping[str, str], output_folder: Path | None = None) -> Record:
+        """Makes one attempt of the job that was built last. Its whole output goes to `output_folder`."""
         assert self._built
         job, device = self._built
         with scratch_folder() as scratch:
-            with closing(NativeTracer(scratch, crash)) as tracer:
-                reply = self._supervise(job, scratch, env, tracer)
-                traced = tracer.threads()
+            reply = self._supervise(job, scratch, env)
             if output_folder and "record" in reply:
                 for name in ("stdout", "stderr"):
                     shutil.copyfile(scratch / name, output_folder / f"{name}.txt")
-        if traced:  # the tracer has then ended the worker, so the supervisor saw no crash
-            return Record(Ending.CRASH, signal=crash, threads=traced)
         if "record" not in reply:
             return Record(Ending.UNJUDGED, reason=reply["reason"])
         record, earlier, stall = (_record(reply.get(key)) for key in ("record", "earlier", "stall"))
@@ -91,12 +79,13 @@ class NativeExecutor:
             position=reply.get("stopped_at", record.position),
             earlier=earlier,
             stall=stall,
+            stacks_note=reply.get("stacks_note"),
             may_have_reset_gpu=reply["may_have_reset_gpu"],
         )
         record = out_of_order.excused(record, job.plan, device)
         return replace(record, trouble=machine_trouble(job.plan, record, reply.get("memory_left")))
 
-    def _supervise(self, job: Job, scratch: Path, env: Mapping[str, str], tracer: NativeTracer) -> Json:
+    def _supervise(self, job: Job, scratch: Path, env: Mapping[str, str]) -> Json:
         command, pipe = [str(self._executable), str(scratch)], subprocess.PIPE
         place, on_wait = None, self._options.on_wait
         with processes.running(
@@ -109,7 +98,6 @@ class NativeExecutor:
         ) as process:
             assert process.stdout and process.stderr
             try:
-                tracer.attach()
                 for reply in map(json.loads, process.stdout):
                     if "waiting" not in reply:
                         return dict(reply)
@@ -139,6 +127,4 @@ def _record(content: Json | None) -> Record | None:
     if content is None:
         return None
     position, name = content.pop("unfilled", (None, None))
-    for thread in content.get("threads", ()):
-        thread["functions"] = list(map(demangled, thread.get("functions", ())))
     return replace(Record.from_json(content), unfilled_position=position, unfilled_name=name)

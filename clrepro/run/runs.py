@@ -166,6 +166,7 @@ class Runs:
             if (
                 record.signal
                 and not record.threads
+                and executor == Executor.PYTHON  # the C runtime takes a crash's stacks as it happens
                 and self.options.with_stacks
                 and outcome.verdict.is_failure
             ):
@@ -198,7 +199,7 @@ class Runs:
     ) -> Record:
         env = self.env_of(run)
         with attempt_markers.marked_attempt(self.spec.id, device, run, self.options.experiment):
-            if self._is_native(plan) and (record := self._native_attempt(run, plan, device, env, crash)):
+            if self._is_native(plan) and (record := self._native_attempt(run, plan, device, env)):
                 return record
             with self.workers.fresh(env) as (worker, installed):
                 if not (same := _still_listed(device, installed)):
@@ -209,19 +210,17 @@ class Runs:
                     is_timed = partial(is_observed_hang, self.spec.runs[run])
                     return worker.run(job, self.options.timeout, hang_stacks, crash, is_timed)
 
-    def _native_attempt(
-        self, run: Run, plan: Plan, device: Device, env: dict[str, str], crash: str | None
-    ) -> Record | None:
+    def _native_attempt(self, run: Run, plan: Plan, device: Device, env: dict[str, str]) -> Record | None:
         """Makes an attempt as compiled C. Returns None if that cannot be, and the Python worker will do."""
         from clrepro.run.native import NativeExecutor
 
         if not (same := _still_listed(device, self.workers.devices(env))):
             return Record(Ending.UNJUDGED, reason=f"{device} is no longer listed")
         self._native = self._native or NativeExecutor(self.spec, self.options, self.scratch)
-        with self._kept_job(run, plan, same, bool(crash)) as (job, folder):
+        with self._kept_job(run, plan, same) as (job, folder):
             try:
                 self._native.build(run, job, same, self.workers.source.library)
-                return self._native.run(env, folder, crash)
+                return self._native.run(env, folder)
             except InputError as error:
                 trouble = str(error)
             except PermissionError as error:

@@ -107,6 +107,10 @@ TIMED = f"repeat: 9, steps: [{BUMP}, {FINISH}]"
         ([MARKED, "{callback: noted, of: marked, steps: [{called: noted}]}"], "must not wait"),
         ([f"{{{TIMED}, time: {{at_most: 3}}}}"], "'time' is one of"),
         ([f"{{{TIMED}, time: {{at_most: 3, of: later}}}}", f"{{id: later, {TIMED}}}"], "no earlier step"),
+        (
+            ["{repeat: 2, time: {at_most: 3, of: part}, steps: [{id: part, finish: queue}]}"],
+            "no earlier step",
+        ),
         ([f"{{{TIMED}, time: {{at_most: 3, variant: old}}}}"], "no variant is named 'old'"),
         (["{threads: 2, steps: [{finish: queue, time: {seconds: 1}}]}"], "cannot be inside a thread"),
         ([f"{{repeat: 5, leak: {{at_most: 1}}, steps: [{FINISH}]}}"], "at least 9"),

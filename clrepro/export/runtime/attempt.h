@@ -58,22 +58,6 @@ static void repro_json_inner_record(repro_text *json, const char *key, const rep
     repro_add(json, "}");
 }
 
-/* If replay has asked for it, tells it this process's id and waits until its tracer is attached. */
-static void repro_await_tracer(const char *scratch)
-{
-#ifdef __linux__
-    const char *request = repro_format("%s/tracer", scratch), *own_id = repro_format("%ld\n", (long)getpid());
-    if (access(request, F_OK))
-        return;
-    prctl(PR_SET_PTRACER, strtoul(repro_read_file(request, 32).bytes, NULL, 10));
-    repro_write_file(repro_format("%s/traced", scratch), "wb", own_id, strlen(own_id));
-    while (!access(request, F_OK))
-        repro_nap();
-#else
-    (void)scratch;
-#endif
-}
-
 int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repro_job *job)
 {
     static repro_device target;
@@ -85,10 +69,8 @@ int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repr
     }
     repro_hooks.bind_driver = job->library ? repro_bind_driver : NULL;
     repro_hooks.prepare_device = job->processor ? repro_name_unknown_processor : NULL;
-    if (argc == 3 && repro_same(argv[1], REPRO_WORKER_FLAG)) {
-        repro_await_tracer(argv[2]);
+    if (argc == 3 && repro_same(argv[1], REPRO_WORKER_FLAG))
         return repro_worker_main(argv[2]);
-    }
     if (argc != 2)
         return REPRO_BAD_USAGE;
 #ifdef __linux__
@@ -116,6 +98,7 @@ int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repr
         repro_json_inner_record(&json, "earlier", &result.earlier);
     if (result.stall.ending == REPRO_ENDING_HANG)
         repro_json_inner_record(&json, "stall", &result.stall);
+    repro_json_public(&json, "stacks_note", repro_stacks_note(&result.record));
     repro_json(&json, "may_have_reset_gpu", result.may_have_reset_gpu ? "true" : "false");
     if (result.record.ending == REPRO_ENDING_STOPPED)
         repro_json(&json, "stopped_at", "%d", result.record.position);

@@ -266,6 +266,18 @@ static void repro_json_record(repro_text *json, const repro_record *record)
     repro_add(json, "]");
 }
 
+/* Returns why a hang or a crash lacks stacks, or NULL. */
+static const char *repro_stacks_note(const repro_record *record)
+{
+    if (record->stacks.count || record->stacks.note)
+        return record->stacks.note;
+    if (record->ending != REPRO_ENDING_CRASH)
+        return record->ending == REPRO_ENDING_HANG ? "There are no stacks: the wait ended before they were taken." : NULL;
+    return !record->signal ? "There are no stacks: the process exited, with no fault to stop it at."
+        : "There are no stacks: the process died before they could be taken. That happens when a stack has "
+          "overflowed, or when the driver handles the crash itself.";
+}
+
 static void repro_free_texts(repro_record *record)
 {
     free(record->build_log.bytes);

@@ -99,6 +99,8 @@ typedef struct {
 
 #include "shared.h"
 
+#include "aborts.h"
+
 #include "devices.h"
 
 #include "extensions.h"
@@ -116,6 +118,8 @@ typedef struct {
 #include "record.h"
 
 #include "machine.h"
+
+#include "leader.h"
 
 #include "supervisor.h"
 

@@ -177,7 +177,10 @@ class _RunWriter:
             copies.append(
                 f"{declarator(ctype, copy)} = ({ctype})((registration *)user_data)->captured[{at}];"
             )
-        body = self._body(printer, copies + self._steps(printer, callback.steps))
+        statements = self._steps(printer, callback.steps)
+        used = words_in(statements)
+        copies += (f"(void){copy};" for copy in map(printer.name, captured) if copy not in used)
+        body = self._body(printer, copies + statements)
         subject = next(
             value.subject
             for op in ops.flatten(registration)

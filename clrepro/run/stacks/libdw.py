@@ -3,11 +3,11 @@
 import ctypes
 import importlib.util
 import os
+from contextlib import suppress
 from ctypes import CFUNCTYPE, byref, c_bool, c_char_p, c_int, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
 
-from clrepro.run.stacks.demangling import demangled
 from clrepro.run.stacks.threads import ANONYMOUS, MOST_FRAMES, Frame
 
 
@@ -75,14 +75,18 @@ class Unwinder:
         """Returns the function that covers an address. The nearest exported one would mislead."""
         offset, symbol = c_uint64(), (c_uint64 * 3)()  # an Elf64_Sym, whose last word is the size
         name = self.libdw.dwfl_module_addrinfo(module, c_uint64(address), byref(offset), symbol, *[None] * 3)
-        return (
-            demangled(name.partition(b"@")[0].decode(errors="replace"))
-            if name and offset.value < symbol[2]
-            else ""
-        )
+        return _demangled(name.partition(b"@")[0]) if name and offset.value < symbol[2] else ""
 
     def _build_id(self, module: c_void_p) -> str:
         content, address = c_void_p(), c_uint64()
         self.libdw.dwfl_module_getelf(module, byref(address))  # the id is known only once the file is open
         size = self.libdw.dwfl_module_build_id(module, byref(content), byref(address))
         return ctypes.string_at(content, size).hex() if size > 0 else ""
+
+
+def _demangled(symbol: bytes) -> str:
+    with suppress(OSError):
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+        demangle.restype = c_char_p
+        symbol = (symbol.startswith(b"_Z") and demangle(symbol, None, None, None)) or symbol
+    return symbol.decode(errors="replace")

@@ -9,7 +9,6 @@ from clrepro.results.supervision import KERNEL_FUNCTION_PREFIX, LOCKING_FUNCTION
 
 MOST_FRAMES = 64
 ANONYMOUS = "[anonymous]"  # stands for the module of code that was compiled into memory
-_COMPILED_STEPS = "repro"  # the executable of a native replay
 _FOREIGN_CALL_MODULES = ("_cffi_backend", "libffi")
 
 
@@ -67,5 +66,4 @@ def _state(thread: StoppedThread) -> ThreadState:
     is_locking = any(
         part in frame.function for frame in thread.frames[:WAITING_FRAMES] for part in LOCKING_FUNCTIONS
     )
-    is_calling = not thread.number or any(frame.module == _COMPILED_STEPS for frame in thread.frames)
-    return ThreadState.WAITING if is_locking or is_calling else ThreadState.IDLE
+    return ThreadState.WAITING if is_locking or not thread.number else ThreadState.IDLE
