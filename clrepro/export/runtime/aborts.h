@@ -14,6 +14,8 @@ static void repro_on_abort(int number, siginfo_t *info, void *context)
     static REPRO_THREAD_LOCAL void *first_context; /* the driver's handler may raise the signal again */
     struct sigaction drivers = repro_drivers_abort_action;
     first_context = first_context ? first_context : context;
+    sigset_t mask;
+    sigprocmask(SIG_BLOCK, NULL, &mask);
     if (drivers.sa_flags & SA_RESETHAND)
         repro_drivers_abort_action.sa_handler = SIG_DFL;
     if (drivers.sa_handler != SIG_DFL && drivers.sa_handler != SIG_IGN && drivers.sa_sigaction != repro_note_stack) {
@@ -22,6 +24,7 @@ static void repro_on_abort(int number, siginfo_t *info, void *context)
         else
             drivers.sa_handler(number);
     }
+    sigprocmask(SIG_SETMASK, &mask, NULL); /* which LLVM's handler has cleared */
     repro_note_stack(number, info, first_context);
 }
 
