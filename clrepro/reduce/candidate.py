@@ -100,6 +100,10 @@ class Candidate:
     def declared(self) -> dict[str, Tag]:
         return {name: (key, name) for key in NAMED_SECTIONS for name in self.document.get(key) or ()}
 
+    @cached_property
+    def has_threads(self) -> bool:
+        return any("threads" in step for step in self.steps.values())
+
     def tag_of(self, step: Step) -> Tag:
         if step.where[0] != "steps":
             return tuple(map(str, step.where))

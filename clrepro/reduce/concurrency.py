@@ -7,7 +7,10 @@ from clrepro.reduce.candidate import TAG, Candidate, rewritten, without_keys
 from clrepro.reduce.flow import Tag
 from clrepro.reduce.reduction import Reduction
 from clrepro.reduce.steps import minimise
+from clrepro.spec.nesting import inner_lists
 from clrepro.spec.problems import Document
+
+_LONG = 128  # steps
 
 
 def one_thread(reduction: Reduction) -> None:
@@ -54,3 +57,13 @@ def fewer_threads(reduction: Reduction) -> None:
             continue
         for body in reversed(threads or ()):
             reduction.offer(reduction.best.without([step[TAG] for step in body]))
+
+
+def shorter_threads(reduction: Reduction) -> None:
+    """Cuts all long threads short at once, since every run of a long spec has to compile it."""
+    for divisor in (64, 8, 2):
+        best = reduction.best
+        bodies = (body for step in best.steps.values() if "threads" in step for _, body in inner_lists(step))
+        ends = [step[TAG] for body in bodies if len(body) >= _LONG for step in body[len(body) // divisor :]]
+        if ends and reduction.offer(best.without(ends)):
+            return

@@ -25,6 +25,7 @@ from clrepro.run.options import Options
 
 _LEAST_SECONDS = 1.0
 _LEAST_REFERENCE_SECONDS = 10.0
+_RACE_ATTEMPTS = 20
 
 
 class Rejected(Exception):
@@ -252,9 +253,20 @@ class Reduction:
         return result, recorded
 
     def reproduced(self, candidate: Candidate, in_full: bool = False) -> Candidate:
-        """Runs the candidate on the driver at fault, and returns it with the place where it fails now."""
+        """Runs the candidate on the driver at fault, and returns it with the place where it fails now.
+
+        A race of threads shows less often in a smaller spec, so it has to show twice, and is confirmed with
+        more attempts.
+        """
+        if not candidate.has_threads:
+            return self._reproduced(candidate, self.attempts + (2 if in_full else 0), in_full)
+        if in_full:
+            return self._reproduced(candidate, max(self.attempts + 2, _RACE_ATTEMPTS), in_full)
+        return self._reproduced(self._reproduced(candidate, self.attempts, in_full), self.attempts, in_full)
+
+    def _reproduced(self, candidate: Candidate, attempts: int, in_full: bool) -> Candidate:
         timeout = self.runner.faulty.timeout if in_full else self.short_timeout or self.runner.faulty.timeout
-        for _ in range(self.attempts + (2 if in_full else 0)):
+        for _ in range(attempts):
             result = self.runner.on_faulty(
                 candidate.spec,
                 attempts=1,

@@ -42,7 +42,7 @@ def spare_variants(reduction: Reduction) -> None:
 
 
 _FIRST = _named(
-    *(steps.unlaunched_programs, concurrency.one_thread, steps.fewer_twin_steps),
+    *(steps.unlaunched_programs, concurrency.shorter_threads, concurrency.one_thread, steps.fewer_twin_steps),
     *(self_contained_steps, snapshot, steps.slicing),
 )
 _KEEPING_VALUES = _named(
@@ -249,7 +249,7 @@ class _Session:
             if reduction.best is not self.history[0]:
                 reduction.best = reduction.reproduced(reduction.best, in_full=True)
         except Rejected:
-            reduction.best, reduction.is_warm = self.history[0], False
+            reduction.best, reduction.is_warm = self.last_with_race(), False
             reduction.short_timeout, reduction.attempts, reduction.workers = (
                 None,
                 2 * reduction.attempts + 1,
@@ -257,6 +257,17 @@ class _Session:
             )
             return False
         return True
+
+    def last_with_race(self) -> Candidate:
+        """Returns the smallest earlier spec whose race still shows, or else the last confirmed one."""
+
+        def has_lost_it(candidate: Candidate) -> bool:
+            with suppress(Rejected):
+                return not self.reduction.reproduced(candidate, in_full=True)
+            return True
+
+        end = len(self.history) - 1 if self.reduction.best.has_threads else 1
+        return self.history[bisect_left(self.history, True, lo=1, hi=end, key=has_lost_it) - 1]
 
     def passes_elsewhere(self) -> bool:
         """Returns False after going back to the smallest spec that a further driver does not object to."""
@@ -282,7 +293,7 @@ class _Session:
 
     def finish(self) -> None:
         reduction, best = self.reduction, self.reduction.best
-        attempts = max(reduction.attempts, self.attempts_after_kernel_changes())
+        attempts = max(reduction.attempts, self.attempts_of_result())
         if attempts > best.document.get("attempts", 1):
             best = best.with_document(best.document | {"attempts": attempts})
         stated = self.original.document.get("variants", {})
@@ -297,13 +308,16 @@ class _Session:
         reduction.best, self.history = best, [best]
         self.save()
 
-    def attempts_after_kernel_changes(self) -> int:
-        """Returns the attempts that the result needs, since a smaller kernel may show its bug less often."""
+    def attempts_of_result(self) -> int:
+        """Returns the attempts that the result needs, since a smaller kernel or race may show less often."""
         reduction, runner = self.reduction, self.reduction.runner
-        if not self.with_kernels or reduction.signature.symptom != Symptom.WRONG_RESULT:
+        has_race = reduction.best.has_threads and reduction.signature.symptom != Symptom.HANG
+        if not (has_race or (self.with_kernels and reduction.signature.symptom == Symptom.WRONG_RESULT)):
             return 1
         deadline, runner.deadline = runner.deadline, math.inf
-        counts = runner.on_faulty(reduction.best.spec, attempts=_STEADINESS_ATTEMPTS).attempt_counts
+        counts = runner.on_faulty(
+            reduction.best.spec, attempts=_STEADINESS_ATTEMPTS * (1 + has_race)
+        ).attempt_counts
         runner.deadline = deadline
         if counts.reproduced == counts.total:
             return 1

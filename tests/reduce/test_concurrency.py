@@ -122,3 +122,9 @@ def test_a_measurement_stays_far_from_its_limit_and_from_the_noise():
     assert list(map(Margin(leak(20_000, 900)).is_kept_by, leaks)) == [True, False, False]
     slowdowns = slowdown(0.01, 7), slowdown(0.0001, 12), slowdown(0.1, 4)
     assert list(map(Margin(slowdown(0.1, 12)).is_kept_by, slowdowns)) == [True, False, False]
+
+
+def test_long_threads_are_cut_short_together(reducing, shrunk):  # noqa: F811
+    body = f"[{', '.join(['flush: one'] * 127)}, marker: one]"
+    (step, _) = shrunk(reducing(f"{{threads: [{body}, {body}]}}", READ), [], concurrency.shorter_threads)
+    assert step == {"threads": [[{"flush": "one"}] * 2] * 2}
