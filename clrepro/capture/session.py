@@ -29,7 +29,7 @@ from clrepro.scratch import scratch_folder
 from clrepro.spec.draft import SPEC_NAME, draft_at
 from clrepro.spec.problems import Document
 from clrepro.spec.writer import write_spec
-from clrepro.terminal import one_line
+from clrepro.terminal import one_line, printable
 from clrepro.version import __version__
 
 Say = Callable[[str], None]
@@ -92,18 +92,12 @@ def convert_recording(
         try:
             captured = _convert_journals(recording, draft)
             document = write(captured, draft)
+            _write_evidence(recording, draft)
         except InputError as error:
-            raise InputError(f"{path}: {error}{_if_newer(recording)}") from None
+            raise InputError(f"{path}: {error}{_other_release(recording)}") from None
         except _NONSENSE as error:
-            reason = f"its journal holds calls that make no sense ({type(error).__name__})"
-            raise InputError(f"{path}: {reason}{_if_newer(recording)}") from error
-        described = {MACHINE_FILE: json.dumps(recording.machine, indent=1) + "\n"}
-        described |= (
-            {CLINFO_FILE: own_clinfo(recording.machine)} if recording.machine.get("platforms") else {}
-        )
-        described |= {STACKS_FILE: recording.stacks + "\n"} if recording.stacks else {}
-        for name, text in described.items():
-            (draft / name).write_bytes(text.encode())
+            reason = f"what it holds makes no sense ({type(error).__name__})"
+            raise InputError(f"{path}: {reason}{_other_release(recording)}") from error
     is_lost = recording.stop in (Stop.KILLED, Stop.LOST)
     how = "was running when the recorder was cut short" if is_lost else _how_it_ended(recording.ending)
     say(f"The application {how}.")
@@ -130,7 +124,19 @@ def _convert_journals(recording: Recording, folder: Path) -> Captured:
     return captured
 
 
-def _if_newer(recording: Recording) -> str:
+def _write_evidence(recording: Recording, folder: Path) -> None:
+    texts = {
+        MACHINE_FILE: json.dumps(recording.machine, indent=1),
+        CLINFO_FILE: own_clinfo(recording.machine) if recording.machine.get("platforms") else "",
+        STACKS_FILE: recording.stacks,
+    }
+    for name, text in texts.items():
+        if text:
+            (folder / name).write_bytes(f"{printable(text).rstrip()}\n".encode())
+
+
+def _other_release(recording: Recording) -> str:
+    """Returns the end of an error message, if the recorder is of another release than this one."""
     is_other = recording.version not in ("", __version__)
     return (
         f". Its recorder is from clrepro {one_line(recording.version)[:40]}, and this is {__version__}"

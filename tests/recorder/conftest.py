@@ -37,6 +37,8 @@ class Customer:
             "XDG_STATE_HOME": str(self.state.parent),
             "PATH": f"{programs}:/usr/bin:/bin",
         }
+        for name in ("DISPLAY", "WAYLAND_DISPLAY"):  # or it would open a terminal
+            self.env.pop(name, None)
         self.use("pocl-3.1")
 
     def use(self, name):

@@ -132,12 +132,19 @@ def test_a_killed_recorder_and_a_frozen_machine_lose_nothing(customer):
         wait_until(lambda: has_hung_for(customer.state, 2.1))
         shutil.copytree(customer.state, disk, ignore=shutil.ignore_patterns("*.new"))  # as a freeze leaves it
         process.kill()
+    wait_until((customer.folder / "sent.zip").exists)
     assert "what it had until then was saved" in customer.run()
     shutil.copytree(disk, customer.state, dirs_exist_ok=True)
-    assert "sent-2.zip" in customer.run() and not any(customer.state.iterdir())
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\nyes\nn\n")  # save it, it froze, and no new recording
+    assert customer.start(stdin=terminal, stderr=terminal).wait(60) == 0
+    assert b"sent-2.zip" in os.read(keyboard, 10_000) and not any(customer.state.iterdir())
+    for descriptor in (keyboard, terminal):
+        os.close(descriptor)
     for name, stop in (("sent.zip", Stop.KILLED), ("sent-2.zip", Stop.LOST)):
         _, document, recording = customer.read(name)
         assert (recording.stop, document["observed"]["symptom"]) == (stop, "hang")
+    assert recording.complaint is Complaint.FREEZE
 
 
 @pytest.mark.parametrize(
@@ -154,7 +161,6 @@ def test_a_killed_recorder_and_a_frozen_machine_lose_nothing(customer):
 )
 def test_what_cannot_be_recorded_leaves_nothing(customer, words, message):
     (customer.folder / "notes.txt").write_text("mine")
-    customer.env.pop("DISPLAY", None)
     assert message in customer.run(*words, status=2)
     assert [path.name for path in customer.folder.rglob("*") if path.is_file()] == ["notes.txt"]
 

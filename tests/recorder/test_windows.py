@@ -1,6 +1,5 @@
 """The recorder for Windows, under Wine. benchmarks/recorder_road.py goes the whole road with it."""
 
-import re
 import shutil
 from importlib.util import find_spec
 
@@ -9,6 +8,16 @@ from clrepro.native import compile_c
 from clrepro.recorder.build import recorder
 from tests.drivers import ROOT, need
 from tests.wine import INTEL, WINDOWS
+
+
+def test_windows_reads_a_recording_from_linux(wine, customer):
+    (customer.folder / "headers").mkdir()
+    (customer.folder / "headers/k.h").write_text("kernel void k(void) {}")
+    sent = customer.record("application", "#include <k.h>", f"-I {customer.folder}/headers", "build")
+    (customer.folder / "headers/k.h").unlink()
+    done = wine.clrepro("capture", "--from", sent, "-o", customer.folder / "bug", driver=None)
+    assert done.returncode == 0, done.stderr
+    assert (customer.folder / "bug/included/1/k.h").read_text() == "kernel void k(void) {}"
 
 
 def test_a_crash_is_recorded_with_its_stacks(wine, tmp_path):
@@ -24,4 +33,4 @@ def test_a_crash_is_recorded_with_its_stacks(wine, tmp_path):
     _, document, recording = convert_recording(tmp_path / "recording.zip", tmp_path / "spec")
     assert document["captured_on"]["platform"] == INTEL.platform
     assert document["observed"] == {"symptom": "crash", "signal": "SIGSEGV"}
-    assert re.search(r"(?s)\(crashed\):.*portable\.exe\+0x", recording.stacks)
+    assert "(crashed):\n  [anonymous]+0x" in recording.stacks  # the compiled kernel

@@ -7,7 +7,6 @@
 #define has_own_window() (repro_can_ask() && getenv("CLREPRO_OWN_WINDOW"))
 #define open_named_by_application(path) (is_file(path) ? fopen(path, "rb") : NULL)
 #define replace_file(from, to) (rename(from, to) == 0)
-#define was_key_pressed() 0
 #define follow_shortcut(command) (void)0
 #define HOW_TO_BROWSE ""
 #define browse_for_program() NULL

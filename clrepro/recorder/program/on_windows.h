@@ -25,12 +25,6 @@ static double seconds_since_1970(void)
     return (double)((uint64_t)now.dwHighDateTime << 32 | now.dwLowDateTime) / 1e7 - 11644473600.0;
 }
 
-/* Returns whether a key was pressed that is not meant for the application, since that has no part in this console. */
-static int was_key_pressed(void)
-{
-    return _kbhit() && repro_double_clicked() && FlushConsoleInputBuffer(GetStdHandle(STD_INPUT_HANDLE));
-}
-
 /* An application's paths are in UTF-8, or else in the system's code page. */
 static FILE *open_named_by_application(const char *path)
 {

@@ -51,8 +51,6 @@ static void catch_interruptions(void)
 /* Returns why the application is to be stopped now, or NULL. */
 static const char *reason_to_stop(application_ending *ending, repro_child leader, double deadline)
 {
-    if (was_key_pressed())
-        repro_interruption = SIGINT;
     if (repro_interruption == SIGINT && repro_can_ask() && !ending->complaint) {
         repro_on_interruption(SIG_DFL); /* from here on the guard sees to it */
         int stops = ask_why_stopped(ending);
