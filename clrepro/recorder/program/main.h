@@ -101,6 +101,8 @@ static const char *choose_program(void)
                 command->folder = repro_folder_of(program);
             else if (program && command->words == options.named_by_sender.words) /* its arguments may name files there */
                 command->folder = repro_folder_of(strpbrk(*command->words, "/\\") ? program : repro_options.self);
+            if (program && command->folder)
+                *command->words = program;
             if (program)
                 return program;
             if (!repro_can_ask() || !is_like_double_click)
@@ -190,6 +192,8 @@ static void write_description(void)
     repro_json_machine(&json, platforms);
     repro_add(&json, "}\n");
     write_through(in_work_folder(RECORDING_MEMBER), json.bytes, json.size);
+    if (!exists(in_work_folder(RECORDING_MEMBER)))
+        repro_give_up("cannot write to %s; the disk may be full", repro_scratch);
 }
 
 /* Sets the environment in which the application loads the layer, and builds its kernels from source. */

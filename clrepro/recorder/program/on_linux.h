@@ -6,7 +6,6 @@
 #define LIST_SEPARATOR ":"
 #define has_own_window() (repro_can_ask() && getenv("CLREPRO_OWN_WINDOW"))
 #define open_named_by_application(path) (is_file(path) ? fopen(path, "rb") : NULL)
-#define replace_file(from, to) (rename(from, to) == 0)
 #define follow_shortcut(command) (void)0
 #define HOW_TO_BROWSE ""
 #define browse_for_program() NULL
@@ -36,6 +35,19 @@ static int is_file(const char *path)
 static int exists(const char *path)
 {
     return !lstat(path, &(struct stat){0});
+}
+
+/* Renames a file over another, on the disk itself, and returns whether it could. */
+static int replace_file(const char *from, const char *to)
+{
+    if (rename(from, to))
+        return 0;
+    char *path = repro_folder_of(to);
+    int folder = open(path, O_RDONLY | O_CLOEXEC);
+    fsync(folder);
+    close(folder);
+    free(path);
+    return 1;
 }
 
 /* Returns the folder for what must outlast a restart, as the one for temporary files need not. */
@@ -262,6 +274,13 @@ static int signal_children(repro_child leader, int number)
     if (processes)
         closedir(processes);
     return count;
+}
+
+/* Collects the orphans that have ended, as the system would have. The leader's status is for repro_has_ended. */
+static void collect_orphans(repro_child leader)
+{
+    for (siginfo_t ended = {0}; !waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) && ended.si_pid && ended.si_pid != leader;)
+        waitpid(ended.si_pid, NULL, 0), ended.si_pid = 0;
 }
 
 #define is_anything_running(leader) (signal_children(leader, 0) > 0)

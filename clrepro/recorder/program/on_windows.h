@@ -10,6 +10,7 @@
 #define has_own_window() repro_double_clicked()
 #define open_window_if_needed(self) (void)0
 #define hide_cache_folders() (void)0
+#define collect_orphans(leader) (void)0
 #define nap_for(seconds) repro_pause(seconds)
 #define exists(path) (GetFileAttributesW(repro_wide(path)) != INVALID_FILE_ATTRIBUTES)
 #define is_file(path) (!(GetFileAttributesW(repro_wide(path)) & FILE_ATTRIBUTE_DIRECTORY))

@@ -26,13 +26,13 @@ static void write_ending(const application_ending *ending)
     write_through(in_work_folder(ENDING_MEMBER), json.bytes, json.size);
 }
 
-/* Returns whether a journal has a checkpoint that its file bears out, and reads that. */
-static int read_checkpoint(watched_journal *watched)
+/* Reads the checkpoint that an earlier run made of a journal, if the journal's file bears it out. */
+static void read_checkpoint(watched_journal *watched)
 {
     repro_text content = repro_read_file(repro_format("%s" CHECKPOINT_SUFFIX, watched->path), sizeof(checkpoint));
-    if (content.size == sizeof(checkpoint))
-        memcpy(&watched->saved, content.bytes, sizeof(checkpoint));
-    return watched->saved.header.end >= sizeof(struct header) && watched->saved.header.end <= watched->size;
+    const checkpoint *found = (const checkpoint *)content.bytes;
+    if (content.size == sizeof *found && found->header.end >= sizeof found->header && found->header.end <= watched->size)
+        watched->saved = *found;
 }
 
 /* Adds a file of the work folder, and returns whether there is one. */
@@ -58,9 +58,6 @@ static int compare_beginnings(const void *one, const void *other)
 static void add_journals(zip_writer *zip)
 {
     double room = (double)options.max_bytes * 0.999 - (double)zip->offset - (double)zip->directory.size;
-    for EACH_JOURNAL(watched)
-        if (!read_checkpoint(watched))
-            watched->saved.header.end = 0;
     qsort(journals, journal_count, sizeof *journals, compare_beginnings);
     for EACH_JOURNAL(watched) {
         struct header header = watched->saved.header;
@@ -81,7 +78,9 @@ static void add_journals(zip_writer *zip)
 /* Writes the recording, and returns whether it could. A failure leaves an earlier file as it was. */
 static int pack(const char *output)
 {
-    const char *draft = repro_format("%s.%llx.part", output, (unsigned long long)(repro_unique_number() >> 40));
+    if (!exists(in_work_folder(ENDING_MEMBER)))
+        return errno = ENOSPC, 0;
+    const char *draft = repro_format("%s.%s.part", output, strrchr(repro_scratch, '-') + 1); /* a later try replaces it */
     zip_writer zip = {.file = repro_open(draft, "wb")};
     if (!zip.file)
         return 0;
@@ -233,8 +232,10 @@ static void recover(const char *name)
     const char *saved = repro_read_file(in_work_folder(GUARD_NOTE), LONGEST_NAME).bytes;
     double at = 0;
     for_each_entry(in_work_folder("journals"), watch_if_new);
-    for EACH_JOURNAL(watched)
-        at = read_checkpoint(watched) ? fmax(at, watched->saved.at) : at;
+    for EACH_JOURNAL(watched) {
+        read_checkpoint(watched);
+        at = fmax(at, watched->saved.at);
+    }
     if (*saved && is_file(saved)) {
         repro_say(stderr, "An earlier recording was cut short, and what it had until then was saved.\n");
         describe_file(saved);

@@ -81,6 +81,7 @@ static void watch_application(application_ending *ending, repro_child leader)
         int may_yet_begin = orphaned_at && repro_clock() < orphaned_at + LAUNCH_SECONDS && !journal_count && is_anything_running(leader);
         look_at_journals(&leader);
         attend_to_faults(leader);
+        collect_orphans(leader);
         if (orphaned_at && !is_any_writer_running(leader) && !(may_yet_begin && !journal_count))
             ending->stop = STOP_EXIT;
         else
