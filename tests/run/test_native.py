@@ -61,8 +61,8 @@ def test_threads_and_callbacks_do_their_work(replayed):
 @pytest.mark.parametrize(
     ("expected", "answer"),
     [
-        ("times: 0", ("the calls of noted", "0", "1")),
-        ("times: 2, timeout: 0.2", ("the calls of noted", "2", "1")),
+        ("times: 0", ("the number of calls of noted", "0", "1")),
+        ("times: 2, timeout: 0.2", ("the number of calls of noted", "2", "1")),
         ("status: failed", ("the status passed to noted", "an error", "CL_COMPLETE")),
     ],
 )

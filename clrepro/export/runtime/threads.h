@@ -129,7 +129,7 @@ void repro_on_destruction(void *object, void *user_data)
 static const char *repro_status_name(cl_int code)
 {
     static const char *const names[] = {"CL_COMPLETE", "CL_RUNNING", "CL_SUBMITTED", "CL_QUEUED"};
-    return (unsigned)code < REPRO_COUNT(names) ? names[code] : repro_error_name(code);
+    return (unsigned)code < REPRO_COUNT(names) ? names[code] : repro_format("%d", (int)code);
 }
 
 /* Returns the calls of the latest registrations that have begun, or that have finished. */
@@ -167,11 +167,11 @@ void repro_expect_calls(void *callback, const char *name, uint64_t registrations
             repro_doze();
     uint64_t calls = repro_count_calls(latest, registrations, 0);
     if (calls != times)
-        repro_wrong_number_of_calls(repro_format("the calls of %s", name), times, calls);
+        repro_wrong_number_of_calls(repro_format("the number of calls of %s", name), times, calls);
     for (uint64_t left = registrations; latest && left--; latest = latest->earlier) {
         int is_right = expected_status == REPRO_ANY_ERROR ? latest->status < 0 : latest->status == expected_status;
         if (latest->begun > 1 && times <= registrations)
-            repro_wrong_number_of_calls(repro_format("the calls of one registration of %s", name), 1, (uint64_t)latest->begun);
+            repro_wrong_number_of_calls(repro_format("the number of calls of one registration of %s", name), 1, (uint64_t)latest->begun);
         if (latest->begun && expected_status != REPRO_ANY_STATUS && !is_right)
             repro_wrong_answer(repro_format("the status passed to %s", name), REPRO_EQUALS,
                                expected_status == REPRO_ANY_ERROR ? "an error" : repro_status_name((cl_int)expected_status),
@@ -197,6 +197,6 @@ static void repro_close_callbacks(void)
     const repro_registration *repeated = repro_callbacks.repeated;
     if (repeated) {
         repro_restore_location(repeated->counted_at);
-        repro_wrong_number_of_calls(repro_format("the calls of one registration of %s", repeated->name), 1, (uint64_t)repeated->begun);
+        repro_wrong_number_of_calls(repro_format("the number of calls of one registration of %s", repeated->name), 1, (uint64_t)repeated->begun);
     }
 }
