@@ -107,7 +107,7 @@ def readme(spec: Spec, members: Collection[str]) -> str:
     }
     for name in members:
         if re.fullmatch(r"((repro-)?source/)?repro\.c", name) and name not in spec.paths:
-            contents[name] = "the source of the executable; build it from this folder"
+            contents[name] = "the source of the executable"
     present = {
         name: purpose
         for name, purpose in (contents | _CONTENTS).items()

@@ -127,17 +127,19 @@ static const char *repro_unpack_files(void)
     return repro_in_scratch("files");
 }
 #else
-/* Returns the folder of the files: that of the executable, that of repro.c, or the current one. */
+/* Returns the folder of the files: that of the executable, that of repro.c, the current one, or in an archive
+ * the one above source/. */
 static const char *repro_find_files(const char *source_path)
 {
-    const char *folders[] = {repro_folder_of(repro_options.self), repro_folder_of(source_path), repro_absolute(".")};
+    const char *folders[] = {repro_folder_of(repro_options.self), repro_folder_of(source_path), repro_absolute("."),
+                             repro_folder_of(repro_folder_of(source_path))};
     for (size_t at = 0; at < REPRO_COUNT(folders); at++) {
         if (!repro_same(repro_the_spec->folder, "."))
             folders[at] = repro_format("%s/%s", folders[at], repro_the_spec->folder);
         if (!repro_first_missing(folders[at]))
             return folders[at];
     }
-    repro_say(stderr, "error: %s is missing; run this in the folder that holds repro.c\n",
+    repro_say(stderr, "error: %s is missing; run this in the folder that holds it\n",
             repro_first_missing(folders[2]));
     exit(REPRO_BAD_USAGE);
 }
