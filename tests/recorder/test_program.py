@@ -127,10 +127,10 @@ def test_at_a_terminal_it_asks_for_the_program_and_takes_it_hangs_now(customer, 
 
 
 def test_a_killed_recorder_and_a_frozen_machine_lose_nothing(customer):
-    disk = customer.folder / "disk"
+    disk = customer.folder / "disk"  # what a freeze would leave, without the links to the user's caches
     with customer.start("--output", "sent.zip", "failed_event") as process:
         wait_until(lambda: has_hung_for(customer.state, 2.1))
-        shutil.copytree(customer.state, disk, ignore=shutil.ignore_patterns("*.new"))  # as a freeze leaves it
+        shutil.copytree(customer.state, disk, ignore=shutil.ignore_patterns("*.new", "cache"))
         process.kill()
     wait_until((customer.folder / "sent.zip").exists)
     assert "what it had until then was saved" in customer.run()
