@@ -13,11 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from clrepro.capture import session
 from clrepro.capture.document import convert
-from clrepro.capture.recording.application import Ending
+from clrepro.capture.recording.application import Ending, run
 from clrepro.capture.recording.injection import inject_layer
 from clrepro.capture.recording.journal import headers_in
 from clrepro.recorder.build import recorder
@@ -25,17 +27,22 @@ from clrepro.recorder.build import recorder
 SOURCE = Path(__file__).parent.parent / "tests/capture/programs/scenes.c"
 
 
-def seconds(command: list[str], env: dict[str, str], launcher: tuple[str, ...] = ()) -> float:
-    timed = ["bash", "-c", 'TIMEFORMAT=%R; { time "$@"; } 2>&1', "bash", *command]
-    return float(subprocess.run([*launcher, *timed], env=env, check=True, capture_output=True).stdout)
+def seconds(command: list[str], start: Callable[[list[str]], object]) -> float:
+    """Has `start` run the command under a shell that times it."""
+    with tempfile.NamedTemporaryFile("r") as note:
+        start(["bash", "-c", 'TIMEFORMAT=%R; { time "$@"; } 2>"$0"', note.name, *command])
+        return float(note.read())
+
+
+def quietly(command: list[str]) -> None:
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
 
 
 def compare(name: str, times: list[float], baseline: list[float], baseline_name: str) -> None:
     ratios = sorted(one / other for one, other in zip(times, baseline, strict=True))
     spread = f"{len(ratios)} rounds, from {ratios[0]:.2f} to {ratios[-1]:.2f}"
-    print(
-        f"{name} {statistics.median(times):.2f} s: {statistics.median(ratios):.2f} of {baseline_name} ({spread})"
-    )
+    share = f"{statistics.median(ratios):.2f} of {baseline_name}"
+    print(f"{name} {statistics.median(times):.2f} s: {share} ({spread})")
 
 
 def main() -> None:
@@ -44,22 +51,23 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = [f"{folder}/scenes", "launches", launches]
         subprocess.run(["cc", "-O2", SOURCE, "-o", command[0], "-lOpenCL", "-pthread"], check=True)
-        seconds(command, dict(os.environ))  # fills the driver's kernel cache
+        seconds(command, quietly)  # fills the driver's kernel cache
         (program := Path(folder, "recorder")).write_bytes(recorder("linux"))
         program.chmod(0o755)
         recording, journals = Path(folder, "recording.zip"), Path(folder, "journals")
+        launcher = str(program), "--output", str(recording), "--"
         bare, captured, recorded, around = [], [], [], []
         for _ in range(int(rounds)):
             shutil.rmtree(journals, ignore_errors=True)
             journals.mkdir()
             began = time.perf_counter()
-            recorded.append(
-                seconds(command, dict(os.environ), (str(program), "--output", str(recording), "--"))
-            )
+            recorded.append(seconds(command, lambda timed: quietly([*launcher, *timed])))
             around.append(time.perf_counter() - began - recorded[-1])
-            bare.append(seconds(command, dict(os.environ)))
+            bare.append(seconds(command, quietly))
             with inject_layer(command[0], journals) as injection:
-                captured.append(seconds(command, injection.env))
+                captured.append(
+                    seconds(command, partial(run, env=injection.env, journals=journals, timeout=None))
+                )
         (spec := Path(folder, "spec")).mkdir()
         began, headers = time.perf_counter(), headers_in(journals)
         capture = convert(headers, Ending(0, 0, None, 0, None, 0), "scenes", spec)

@@ -3,7 +3,7 @@
 python benchmarks/recording_fuzz.py COUNT SEED RECORDING...
 
 It reports each other exception, each run over ten seconds, each process or library that is started, and each
-file that is opened outside the temporary folder and Python's own. It keeps those inputs in the current folder.
+file that is opened outside the temporary folder and Python's own. It copies those inputs here.
 """
 
 import random

@@ -75,7 +75,7 @@ def test_a_correct_drivers_recording_gives_no_archive(customer, diagnosed, comma
 
 SPEC = """
     programs: {main: {code: "kernel void k(global int *to, global const int *from) { *to += *from; }"}}
-    buffers: {a: {type: int, count: 2, data: [0, 0]}, b: {type: int, count: 2, data: [0, 0]}, c: {type: int, count: 2, data: [0, 0]}}
+    buffers: {a: &pair {type: int, count: 2, data: [0, 0]}, b: *pair, c: *pair}
     steps: [%s, {read: c, expect: {file: wrong.bin}}]
 """
 FILLS_B, FILLS_C = (f"{{kernel: k, args: [{pair}], global: 1}}" for pair in ("b, a", "c, b"))
