@@ -2,7 +2,7 @@ clrepro: 1
 title: Seven conditional barriers take several times as long to compile as seven plain ones
 description: PoCL compiles at the first launch, so the time runs from the source to the end of that launch.
 links: [https://github.com/pocl/pocl/issues/205]
-timeout: 120
+timeout: 900  # PoCL 3.0 compiles for two minutes
 programs:
   warm_up: {code: 'kernel void k(global int *a) { a[get_global_id(0)] = 0; }'}
   plain:
