@@ -13,9 +13,11 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import clrepro
+from clrepro.machine.drivers import driver_library
 
 ROOT = Path(__file__).parent.parent
 sys.path.insert(0, str(ROOT))
@@ -46,8 +48,9 @@ def main() -> int:
             for expected, names in VERDICTS[probe].items():
                 for driver in (DRIVERS[name] for name in names if name in (options.driver or DRIVERS)):
                     os.environ.update(driver.env)
+                    by_path = replace(driver, argument=driver_library(driver.argument))
                     results = [
-                        program.run(driver).result
+                        program.run(by_path).result
                         if program
                         else clrepro.replay(spec, drivers=driver.argument)[0]
                         for _ in range(options.replays)

@@ -18,6 +18,9 @@ EXTRA_CALL_SECONDS = 0.02  # for a callback's call that should not come
 LATE_CALL_SECONDS = 1.0  # after the last step, for a callback with steps that has not been called yet
 # A time may be off by these factors, beyond the spread of its rounds. Fewer than five show little of that.
 MARGIN_OF_ROUNDS, MARGIN_OF_FEW_ROUNDS = 1.05, 1.2
+SPINNING_SECONDS = 0.004  # of processor time, which a driver's idle threads can add to a step's rounds
+# A time below this, over all its rounds, must be past its limit in several runs and within it in none.
+TRUSTED_SECONDS, SLOW_RUNS, MOST_TIMED_RUNS = 0.5, 3, 5
 
 # A wait this long may have ended in a reset of the GPU, whose work can have begun before the wait did.
 SHARE_OF_TDR_DELAY = 0.75

@@ -210,3 +210,16 @@ steps:
     assert [measured["quantity"] for measured in merged["measurements"]] == ["memory", "time"]
     in_process = program.run(driver, "--in-process")
     assert (in_process.status, "in thread 2" in in_process.stdout) == (1, True)
+
+
+def test_a_short_slowdown_counts_only_if_it_shows_in_three_processes(replayed, tmp_path):
+    tracer = tracing(tmp_path)
+    step = "{repeat: 5, time: {seconds: 1e-9}, steps: [{repeat: 2000, steps: [{query: CL_DEVICE_TYPE}]}]}"
+    assert replayed(step, driver=tracer)["failure"]["symptom"] == "slowdown"
+    assert sum(len(calls) > 10_000 for calls in tracer.runs()) == 3
+
+
+def test_a_time_that_spinning_threads_could_explain_is_no_slowdown(replayed):
+    result = replayed("{repeat: 5, time: {seconds: 1e-9}, steps: [{query: CL_DEVICE_TYPE}]}", driver="oclgrind")
+    assert result["verdict"] == "skipped"
+    assert "give the step more rounds" in result["reason"]

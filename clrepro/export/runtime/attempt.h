@@ -87,7 +87,7 @@ int repro_attempt_main(int argc, char **argv, const repro_spec *spec, const repr
     REPRO_COPY(target.driver, job->driver);
     REPRO_COPY(target.type, job->type);
     REPRO_COPY(target.extensions, job->extensions);
-    repro_task_result result = repro_perform(REPRO_RUN_STEPS, spec->runs, &target, spec->runs->choices, 0);
+    repro_task_result result = repro_attempt_steps(spec->runs, &target, spec->runs->choices, 0);
 
     repro_text json = {0};
     repro_add(&json, "{");

@@ -24,6 +24,7 @@ static void repro_conclude(repro_measurement *measured, const char *summary, int
     const char *names = repro_self.actor->location.names, *first_name = names + strlen(names) + 1;
     REPRO_COPY(measured->step, *first_name ? first_name : names);
     REPRO_COPY(measured->summary, summary);
+    measured->is_within = is_within;
     measured->turn = ++repro_shared->measurement_count;
     if (is_past)
         repro_end_task(ending);
@@ -159,8 +160,12 @@ void repro_expect_time(int slot, repro_time_limit limit)
     } else if (limit.at_most) {
         repro_add(&summary, "; the limit is %g s", limit.at_most);
     }
-    repro_conclude(measured, summary.bytes, !limit.at_most || time.high <= limit.at_most * reference.low,
-                   limit.at_most && time.low > limit.at_most * reference.high, REPRO_ENDING_SLOWDOWN);
+    double spinning = time.is_processor_time ? REPRO_SPINNING_SECONDS / (double)measured->rounds : 0;
+    int is_within = !limit.at_most || time.high <= limit.at_most * reference.low;
+    int is_past = !is_within && time.low > limit.at_most * reference.high;
+    if (is_past && time.low - spinning <= limit.at_most * reference.high)
+        is_past = 0, repro_add(&summary, ", but idle threads can spin for that long, so give the step more rounds");
+    repro_conclude(measured, summary.bytes, is_within, is_past, REPRO_ENDING_SLOWDOWN);
 }
 
 /* ---- Memory. The first third of a loop is its warm-up, and the other two are its halves. ---- */

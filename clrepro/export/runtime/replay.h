@@ -209,10 +209,7 @@ static const char *repro_missing_values(const repro_run *run, const repro_outcom
 static void repro_attempt(repro_outcome *outcome, int in_process)
 {
     const repro_run *run = outcome->run;
-    const char *values = repro_format("%s/values-%d", repro_scratch, repro_run_number(run->variant));
-    repro_remove_tree(values);
-    repro_make_folder(values);
-    repro_task_result result = repro_perform(REPRO_RUN_STEPS, run, outcome->device, outcome->choice, in_process);
+    repro_task_result result = repro_attempt_steps(run, outcome->device, outcome->choice, in_process);
     if (result.may_have_reset_gpu && !outcome->may_have_reset_gpu++)
         repro_add_note(outcome, REPRO_GPU_MAY_HAVE_RESET);
     result.record = repro_as_hang_before_reset(run, result.record, result.stall);

@@ -123,6 +123,8 @@ typedef struct {
 
 #include "supervisor.h"
 
+#include "confirmation.h"
+
 #include "judge.h"
 
 #include "result.h"

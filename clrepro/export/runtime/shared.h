@@ -37,6 +37,7 @@ typedef struct {
 /* As clrepro's Measurement. One of memory has no clock. */
 typedef struct {
     int turn, sample_count; /* its turn, from 1, among those that have been judged */
+    int is_within;          /* its limit, beyond doubt */
     uint64_t rounds;
     double value, low, high, at_most, ratio;
     char step[256], clock[16], reference[288], summary[1024];
