@@ -220,6 +220,8 @@ def test_a_short_slowdown_counts_only_if_it_shows_in_three_processes(replayed, t
 
 
 def test_a_time_that_spinning_threads_could_explain_is_no_slowdown(replayed):
-    result = replayed("{repeat: 5, time: {seconds: 1e-9}, steps: [{query: CL_DEVICE_TYPE}]}", driver="oclgrind")
+    result = replayed(
+        "{repeat: 5, time: {seconds: 1e-9}, steps: [{query: CL_DEVICE_TYPE}]}", driver="oclgrind"
+    )
     assert result["verdict"] == "skipped"
     assert "give the step more rounds" in result["reason"]
