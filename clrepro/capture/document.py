@@ -77,7 +77,7 @@ def convert(
     headers: dict[Path, Header], ending: Ending, program: str, folder: Path, origin: Origin = HERE
 ) -> Captured:
     """Returns the spec of the journals, and writes the files that the document names into `folder`."""
-    present = set(folder.iterdir())
+    present = set(folder.glob("*"))
     captured = _converted(headers, ending, program, folder, origin, keeps_concurrency=True)
     if not captured.is_concurrent or _is_valid(captured, folder):
         return captured

@@ -19,10 +19,10 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    long id;
     repro_thread_state state;
     int frame_count;
     repro_frame frames[REPRO_FRAMES]; /* innermost first */
+    long id;
 } repro_thread;
 
 typedef struct {
