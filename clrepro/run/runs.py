@@ -188,11 +188,9 @@ class Runs:
     def _is_native(self, plan: Plan) -> bool:
         if self.options.offline is not None:  # only its builds are made
             return False
-        return needs_c(plan) or (
-            prefers_c(plan) and not self._compiler_trouble
-            if self.options.native is None
-            else self.options.native
-        )
+        if self.options.native is None:
+            return needs_c(plan) or (prefers_c(plan) and not self._compiler_trouble)
+        return needs_c(plan) or self.options.native
 
     def _attempt(
         self, run: Run, plan: Plan, device: Device, hang_stacks: bool = False, crash: str | None = None
