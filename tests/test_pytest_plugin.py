@@ -4,6 +4,7 @@ import sys
 import zipfile
 from xml.etree import ElementTree
 
+import pytest
 import yaml
 
 from clrepro.bundle.reader import open_bundle
@@ -31,6 +32,7 @@ def run_pytest(folder, *arguments):
     }
 
 
+@pytest.mark.slow
 def test_the_bundles_run_on_two_xdist_workers(tmp_path):
     driver = need_driver("intel")
     shutil.copytree(BUNDLES, tmp_path / "bundles", ignore=lambda _folder, _names: PROBES)

@@ -12,6 +12,7 @@ PASSED = "The behaviour survived: the replay passed"
 PIGLIT = Path("/usr/lib/x86_64-linux-gnu/piglit/bin")
 
 
+@pytest.mark.slow
 def test_clpeak(capture):
     captured = capture(need_program("clpeak"), "--kernel-latency")
     assert captured.survival.startswith(PASSED)

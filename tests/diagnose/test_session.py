@@ -87,6 +87,7 @@ def test_a_fault_in_a_kernel_is_named_with_its_line(diagnosed, one_launch, body,
     assert [(fault.kind, fault.kernel, fault.line) for fault in diagnosis.faults] == [(kind, "work", 3)]
 
 
+@pytest.mark.slow
 def test_a_miscompiled_kernel_gets_its_control_and_all_the_evidence(diagnosed, archive):
     diagnosis = diagnosed(bundle("fma-across-barrier"), suspect="intel")
     assert diagnosis.conclusion is Conclusion.DRIVER_BUG
@@ -99,6 +100,7 @@ def test_a_miscompiled_kernel_gets_its_control_and_all_the_evidence(diagnosed, a
     assert list(archive.parent.glob("*.zip")) == [archive]
 
 
+@pytest.mark.slow
 def test_a_bug_that_the_good_driver_shares_is_no_ticket(diagnosed, archive):
     archive.touch()
     diagnosis = diagnosed(bundle("long-kernel-name"), good=["embedded"])
@@ -106,6 +108,7 @@ def test_a_bug_that_the_good_driver_shares_is_no_ticket(diagnosed, archive):
     assert "share bugs" in diagnosis.doubts[0] and archive.read_bytes() == b""
 
 
+@pytest.mark.slow
 def test_without_oclgrind_a_wrong_kernel_is_packed_with_the_doubt(
     diagnosed, one_launch, archive, tmp_path, monkeypatch
 ):
@@ -122,6 +125,7 @@ def test_an_error_that_only_the_suspect_gives_is_its_bug(diagnosed, application,
     assert diagnosis.bug == "it ends in error in clSetKernelArg (CL_INVALID_VALUE)"
 
 
+@pytest.mark.slow
 def test_a_wrong_transfer_is_followed_though_no_launch_differs(diagnosed, application, tmp_path):
     driver = tracing(tmp_path, faults=[Fault("clEnqueueCopyBuffer", "drop")])
     diagnosis = diagnosed([application, kernel(), "copy"], suspect=driver)

@@ -61,7 +61,8 @@ def test_an_amd_bundle_on_the_simulated_driver(program_of, replay_on, case):
     need_tools_of(case)
     (fault,) = (fault for fault in AMD_FAULTS if fault in case)
     driver = simulated_amd(MACHINES.get(case, ["Hawaii", "gfx900"]), faults=[fault])
-    result = assert_agrees(program_of(case), replay_on, driver, "--confirm-setup", setup_confirmed=True)
+    arguments = "--confirm-setup", "--timeout=3"  # each of a hang's variants waits that long
+    result = assert_agrees(program_of(case), replay_on, driver, *arguments, setup_confirmed=True, timeout=3)
     assert result["verdict"] == "reproduced"
     assert ("xnack" in result["failure"].get("explanation", "")) == (case == "amd-hbcc-binary")
 

@@ -75,6 +75,7 @@ def assert_pass_crash_and_hang(result, module):
     assert wild["failure"]["threads"][0]["state"] == "crashed" and wild["failure"]["stack"], wild
 
 
+@pytest.mark.slow
 def test_on_linux(built, tmp_path):
     program, driver = copied_alone(built / "repro", tmp_path), need_driver("pocl-7.1")
     env = os.environ | {"OCL_ICD_VENDORS": driver.argument}
@@ -83,6 +84,7 @@ def test_on_linux(built, tmp_path):
     assert_pass_crash_and_hang(result_beside(program), r"libpocl.*")
 
 
+@pytest.mark.slow
 def test_an_executable_uses_a_file_that_was_edited_in_its_export(built, tmp_path):
     folder = shutil.copytree(built, tmp_path / "copy")
     (folder / "inc/seven.h").write_text("/* Edited. */\n#define SEVEN 8\n")

@@ -58,6 +58,7 @@ def test_findings_give_replays_reasons(write_spec, replay_on, tmp_path, text, fa
     assert replayed["verdict"] == "skipped"
 
 
+@pytest.mark.slow
 def test_compiling_is_no_hang_and_a_limit_under_the_compiler_no_crash(write_spec, tmp_path):
     program, driver = export(write_spec(LAUNCH), tmp_path / "out"), need_driver("pocl-3.1")
     assert program.run(driver).status == 0

@@ -69,6 +69,7 @@ def test_both_filters_leave_the_same_of_any_text(scrub_in_c, identity, text):
         assert scrub_in_c(identity, text) == scrub(text)
 
 
+@pytest.mark.slow
 def test_no_text_of_a_result_is_private_and_merge_still_judges_it_alike(write_spec, tmp_path):
     """Each variant puts the text in another place, or makes its verdict depend on it."""
     printing = f'kernel void k(global int *x) {{ printf("{PRIVATE}"); }}'
@@ -111,6 +112,7 @@ def test_what_the_driver_says_of_itself_is_scrubbed_in_the_interim_result_too(wr
     assert json.loads(interim)["device"]["driver"].startswith("<user> <removed>")
 
 
+@pytest.mark.slow
 def test_a_long_text_is_not_cut_inside_an_identifier(write_spec, tmp_path):
     code = f'kernel void k() {{ for (int i = 0; i < 2000; i++) printf("{UUID}   "); printf("last"); }}'
     spec = write_spec(f"""

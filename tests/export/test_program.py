@@ -58,6 +58,7 @@ def test_the_header_takes_its_messages_and_limits_from_python(monkeypatch):
     assert "#define REPRO_OUTPUT_BYTES 1234\n" in header()
 
 
+@pytest.mark.slow
 def test_hostile_text_stays_text(write_spec, replay_on, tmp_path):
     document = {
         "clrepro": 1,

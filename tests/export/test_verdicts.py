@@ -82,6 +82,7 @@ def test_a_fault(program, replay_on, fault, verdict):
     assert assert_agrees(program, replay_on, "pocl-3.1", faults=[fault])["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_a_driver_that_fails_a_trivial_kernel_too(program, replay_on):
     faults = [Fault("clEnqueueReadBuffer", "crash")]
     result = assert_agrees(program, replay_on, "pocl-3.1", faults=faults, with_trivial_kernel=True)
@@ -134,6 +135,7 @@ def test_opencl_c_is_what_the_device_lists(write_spec, tmp_path):
     assert re.search(r"OpenCL C 2.0 .* and lists .*1.2, 3.0", result["variants"]["later"]["reason"])
 
 
+@pytest.mark.slow
 def test_time_during_which_the_worker_is_stopped_is_no_hang(program, tmp_path):
     """The call hangs, so the program ends as soon as its clock has run."""
     with hanging(program, tmp_path, "2") as (supervisor, worker):

@@ -4,6 +4,7 @@ import json
 import zipfile
 from importlib.util import find_spec
 
+import pytest
 import yaml
 
 from clrepro.cli.main import status_of
@@ -26,6 +27,7 @@ def run(*arguments):
     return status_of(list(map(str, arguments)))
 
 
+@pytest.mark.slow
 def test_exit_statuses_and_json(write_spec, tmp_path, capsys):
     faulty, good = (need_driver(name).argument for name in ("pocl-7.1", "pocl-6.0"))
     text = (

@@ -155,6 +155,7 @@ def test_good_drivers_that_disagree_name_no_launch(isolate):
     assert found.conclusion == "cannot-tell" and "most of the good devices" in found.omissions[0].reason
 
 
+@pytest.mark.slow
 def test_a_launch_that_crashes_is_found(isolate):
     found = isolate(BUNDLES / "long-kernel-name", "pocl-3.1", GOOD)
     assert (

@@ -89,6 +89,7 @@ def test_a_wrong_value_for_any_parameter_is_refused_on_its_line(write_spec):
         assert [step for at, step in enumerate(batch) if first_line + at not in lines] == []
 
 
+@pytest.mark.slow
 def test_an_odd_value_is_refused_or_can_be_passed_to_a_driver(write_spec):
     folder = write_spec(OBJECTS)
     base = draft_at(folder).raw

@@ -117,6 +117,7 @@ def test_queues_that_the_bug_needs_stay_on_a_simulated_driver(clrepro, replay_on
     assert replay_on(simulated_amd(["gfx902"]), tmp_path, with_variants=False)["verdict"] == "passed"
 
 
+@pytest.mark.slow
 def test_a_kernel_shrinks_with_the_output_expected_of_it(clrepro, write_spec, tmp_path):
     faulty = 'printf("%d %d %v8ld\\n", 10, 20, (long8)(1, 2, 3, 4, 5, 6, 7, 8));'
     large = write_spec(
@@ -171,6 +172,7 @@ def test_kernels_need_a_good_driver(clrepro, fed, tmp_path):
     assert done.returncode == 2 and "needs --good-driver" in done.stderr
 
 
+@pytest.mark.slow
 def test_arguments_that_were_set_earlier_move_into_the_launch(clrepro, write_spec, tmp_path):
     """As in a capture of pyopencl, which also makes its queues by a call that Oclgrind lacks."""
     large = write_spec(

@@ -34,6 +34,7 @@ def replay_with_resets(replay_on, write_spec, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_each_reset_is_followed_by_a_pause_and_counts_as_the_hang(replay_with_resets):
     driver = simulated_amd(reset_milliseconds=1200)
     result, pauses = replay_with_resets(driver, HANG, attempts=2, with_trivial_kernel=False)

@@ -57,7 +57,8 @@ def test_a_cpu_driver_skips_and_says_why(replay_on, case):
 def test_reproduced_with_the_fault(replay_on, case):
     need_tools_of(case)
     devices, fault, failure, variants = CASES[case]
-    result = replay_on(simulated_amd(devices, faults=[fault]), BUNDLES / case, setup_confirmed=True)
+    driver = simulated_amd(devices, faults=[fault])
+    result = replay_on(driver, BUNDLES / case, setup_confirmed=True, timeout=3)
     assert result["verdict"] == "reproduced", result
     assert result["device"]["name"] == devices[-1]
     assert failure.items() <= result["failure"].items()
@@ -128,6 +129,7 @@ def test_printf_is_right_on_a_5700_xt(replay_on):
     assert (result["verdict"], result["device"]["name"]) == ("passed", "gfx1010")
 
 
+@pytest.mark.slow
 def test_the_device_is_found_through_the_loader_beside_another_platform(clrepro, tmp_path):
     driver = simulated_amd(["gfx902"])
     (tmp_path / "amd.icd").write_text(driver.argument)

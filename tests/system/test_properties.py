@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft7Validator
@@ -70,6 +71,7 @@ def test_a_valid_spec_survives_pack_and_unpack(tmp_path_factory, generated):
     assert sum(enqueues) == sum("event" in step for step in steps_at_any_depth(document["steps"]))
 
 
+@pytest.mark.slow
 def test_a_mutated_spec_is_refused_with_its_place_or_lists_its_calls():
     outcomes = Counter()
 

@@ -14,6 +14,8 @@ from tests.specs.probes import OTHER_BUNDLES
 
 VERDICTS = yaml.safe_load(Path(__file__).with_name("verdicts.yaml").read_text())
 
+HANGS = "untaken-return", "failed-event-wait"
+
 
 def generates_avx512(device):
     """The embedded PoCL's compiler takes a Zen 4 for a Zen 3, which has none."""
@@ -43,7 +45,9 @@ def test_the_table_covers_every_real_bug():
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-@pytest.mark.parametrize("case", VERDICTS)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=pytest.mark.slow if case in HANGS else ()) for case in VERDICTS]
+)
 def test_verdict(replay_on, archive_of, case, driver):
     result = replay_on(driver, archive_of(case))
     DRIVERS[driver].assert_ran(result)

@@ -75,7 +75,7 @@ class DiskHeaders(NamedTuple):
         return PurePosixPath(Path(os.path.normpath(Path(self.working_folder, path))).as_posix())
 
     def find(self, path: str) -> FoundFile | Unreachable | None:
-        file = Path(self.absolute(path))
+        file = Path(str(self.absolute(path)))  # joined from its parts, `C:` would lose its slash
         try:
             if not file.is_file():
                 return None

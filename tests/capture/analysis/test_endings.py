@@ -29,12 +29,14 @@ def test_a_call_that_outlasts_the_timeout_becomes_a_hang(capture, scenes, warm):
     assert not psutil.Process().children(recursive=True)
 
 
+@pytest.mark.slow
 def test_polling_for_ever_is_a_hang_too(capture, scenes, warm):
     captured = capture(scenes, "gated", "polled", timeout=TIMEOUT, verify=False)
     assert captured.document["observed"] == {"symptom": "hang", "call": "clWaitForEvents"}
     assert "a correct driver hangs too" in captured.caveats
 
 
+@pytest.mark.slow
 def test_an_application_that_is_merely_stopped_has_no_symptom(capture, scenes, warm):
     captured = capture(scenes, "endless", timeout=TIMEOUT)
     assert "observed" not in captured.document
@@ -122,6 +124,7 @@ def test_a_crash_of_the_applications_own_does_not_survive_and_the_spec_says_so(c
     assert "outside any OpenCL call" in captured.caveats
 
 
+@pytest.mark.slow
 def test_a_sound_driver_may_refuse_a_wait_that_hung_behind_a_failed_event(capture, compiled, replay_on):
     captured = capture(compiled("failed_event"), timeout=TIMEOUT, verify=False)
     assert captured.document["observed"] == {"symptom": "hang", "call": "clWaitForEvents"}
