@@ -17,7 +17,7 @@ SAMPLES, DECISIVE_SAMPLES = 100, 10  # looks at a worker's threads: the most, an
 EXTRA_CALL_SECONDS = 0.02  # for a callback's call that should not come
 LATE_CALL_SECONDS = 1.0  # after the last step, for a callback with steps that has not been called yet
 # A time may be off by these factors, beyond the spread of its rounds. Fewer than five show little of that.
-MARGIN_OF_ROUNDS, MARGIN_OF_FEW_ROUNDS = 1.05, 1.2
+MARGIN_OF_ROUNDS, MARGIN_OF_FEW_ROUNDS = 1.05, 1.1
 SPINNING_SECONDS = 0.004  # of processor time, which a driver's idle threads can add to a step's rounds
 # A time below this, over all its rounds, must be past its limit in several runs and within it in none.
 TRUSTED_SECONDS, SLOW_RUNS, MOST_TIMED_RUNS = 0.5, 3, 5
