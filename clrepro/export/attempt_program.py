@@ -46,7 +46,11 @@ def steps_source(
     unchecked: Collection[str],
 ) -> list[str]:
     """Returns the lines of one run's function and of its table. `unchecked` keys are only recorded."""
-    plan = replace(plan, steps=_without_expectations(plan.steps, unchecked)) if unchecked else plan
+
+    def only_recording(op: ops.Op) -> ops.Op:
+        return replace(op, expect=None) if isinstance(op, ops.Check) and op.key in unchecked else op
+
+    plan = replace(plan, steps=ops.mapped_steps(plan.steps, only_recording)) if unchecked else plan
     uses = [
         (position, name, json.dumps([position, name])) for position, _, name in optional_handle_uses(plan)
     ]
@@ -56,17 +60,6 @@ def steps_source(
         *attempt_entry(dict(document), run, "main_run", plan, uses),
         "};",
     ]
-
-
-def _without_expectations(steps: tuple[ops.Step, ...], keys: Collection[str]) -> tuple[ops.Step, ...]:
-    def changed(op: ops.Op) -> ops.Op:
-        if isinstance(op, ops.Check) and op.key in keys:
-            return replace(op, expect=None)
-        if isinstance(op, ops.Call):
-            return replace(op, on_success=tuple(map(changed, op.on_success)))
-        return ops.with_inner_steps(op, lambda inner: _without_expectations(inner, keys))
-
-    return tuple(replace(step, ops=tuple(map(changed, step.ops))) for step in steps)
 
 
 def job_source(

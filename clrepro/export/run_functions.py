@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from clrepro.export.c_text import INDENT, WIDTH, Identifiers, comment, indented, integer, string
@@ -30,7 +30,7 @@ def run_function(
     `plans` differ in their binaries. Where their steps do too, `repro_binaries` decides.
     """
     has_parts = any(
-        plan.is_concurrent or _step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS
+        plan.is_concurrent or ops.step_count(plan.steps) > _MOST_STEPS or len(plan.memory) > _MOST_STEPS
         for plan in plans
     )
     # The parts of a run share variables at file scope, where the prefix keeps them from libc's names.
@@ -57,12 +57,6 @@ def run_function(
     if unread := sorted(declared.keys() - {name for printer in printers for name in printer.read}):
         variables.append(", ".join(f"(void){identifier}" for identifier in unread) + ";")
     return _function(name, [*variables, *([""] if memory else []), *memory, *steps])
-
-
-def _step_count(steps: Iterable[ops.Step]) -> int:
-    return sum(
-        1 + sum(_step_count(op.steps) for op in step.ops if isinstance(op, ops.Loop)) for step in steps
-    )
 
 
 def _function(name: str, body: list[str], parameters: str = "void") -> list[str]:

@@ -23,7 +23,7 @@ def place(step: ops.Step) -> str:
     """Returns what tells a step from all others: `#2.1` under `steps`, the object that it makes, or `end`."""
     if step.where[:1] != ("steps",):
         return step.name
-    return "#" + ".".join(str(part + 1) for part in step.where if isinstance(part, int))
+    return f"#{step.number}"
 
 
 def starts_in_threads(plan: ops.Plan) -> bool:

@@ -55,7 +55,7 @@ def timing(state: Lowering, step: Document, operations: Sequence[ops.Op]) -> ops
     if _only_enqueues(operations):
         message = "nothing in this step waits for its commands, so only their enqueueing is timed"
         state.complain(f"{message}; time a 'repeat' that ends in 'finish'", warning=True)
-    key = step.get("id") or "#" + ".".join(str(part + 1) for part in state.where if isinstance(part, int))
+    key = step.get("id") or f"#{ops.step_number(state.where)}"
     state.timed_steps[key] = state.where
     rounds = state.rounds * step.get("repeat", 1)
     return ops.Timing(

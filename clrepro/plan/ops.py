@@ -293,7 +293,7 @@ class Step:
     @property
     def number(self) -> str:
         """Its position under the spec's `steps`: `2`, or `2.1` inside a repeat. Other steps have none."""
-        return ".".join(str(part + 1) for part in self.where if isinstance(part, int))
+        return step_number(self.where)
 
     @property
     def name(self) -> str:
@@ -354,6 +354,29 @@ def with_inner_steps(op: Op, change: Callable[[tuple[Step, ...]], tuple[Step, ..
     if isinstance(op, Threads):
         return replace(op, bodies=tuple(map(change, op.bodies)))
     return replace(op, steps=change(op.steps)) if isinstance(op, Loop | Callback) else op
+
+
+def mapped_steps(steps: Iterable[Step], change: Callable[[Op], Op]) -> tuple[Step, ...]:
+    """Returns the steps with a change made to every operation, the inner ones first."""
+
+    def mapped(op: Op) -> Op:
+        if isinstance(op, When):
+            op = replace(op, ops=tuple(map(mapped, op.ops)))
+        elif isinstance(op, Call) and op.on_success:
+            op = replace(op, on_success=tuple(map(mapped, op.on_success)))
+        return change(with_inner_steps(op, lambda inner: mapped_steps(inner, change)))
+
+    return tuple(replace(step, ops=tuple(map(mapped, step.ops))) for step in steps)
+
+
+def step_count(steps: Iterable[Step]) -> int:
+    """Returns the number of steps as they are written, with those inside loops."""
+    return sum(1 + sum(step_count(op.steps) for op in step.ops if type(op) is Loop) for step in steps)
+
+
+def step_number(where: Iterable[str | int]) -> str:
+    """Returns the number of the step at a place in the spec, such as `2.1`."""
+    return ".".join(str(part + 1) for part in where if isinstance(part, int))
 
 
 def flatten(ops: Iterable[Op]) -> Iterator[Op]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from clrepro.plan.ops import Call, Loop, Plan, Step
+from clrepro.plan.ops import Call, Loop, Plan, Step, step_count
 
 # So many calls in loops pay for compiling, unless the steps are too many to compile quickly.
 LONG_LOOP_CALLS, MOST_COMPILED_STEPS = 20_000, 2_000
@@ -16,7 +16,7 @@ def needs_c(plan: Plan) -> bool:
 def prefers_c(plan: Plan) -> bool:
     """Returns whether the plan has loops so long that their calls should come at C's rate."""
     loops = [step for step in plan.steps if type(step.ops[0]) is Loop]
-    return _calls(loops) >= LONG_LOOP_CALLS and _steps(plan.steps) <= MOST_COMPILED_STEPS
+    return _calls(loops) >= LONG_LOOP_CALLS and step_count(plan.steps) <= MOST_COMPILED_STEPS
 
 
 def _calls(steps: Iterable[Step]) -> int:
@@ -25,7 +25,3 @@ def _calls(steps: Iterable[Step]) -> int:
         for step in steps
         for op in step.ops
     )
-
-
-def _steps(steps: Iterable[Step]) -> int:
-    return sum(1 + sum(_steps(op.steps) for op in step.ops if type(op) is Loop) for step in steps)

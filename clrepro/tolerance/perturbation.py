@@ -6,7 +6,7 @@ a count, are left alone, because programs test them for equality and use them as
 
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -120,7 +120,7 @@ def perturbed_plan(
         return op
 
     memory = tuple(block for block in map(change, plan.memory) if isinstance(block, ops.Allocate))
-    return replace(plan, memory=memory, steps=_mapped_steps(plan.steps, change))
+    return replace(plan, memory=memory, steps=ops.mapped_steps(plan.steps, change))
 
 
 def _stored(content: bytes, element: ElementType, scratch: Path, number: int) -> Data:
@@ -164,21 +164,3 @@ def _with_perturbed_build(
     if isinstance(options, ops.Text) and is_chosen:
         arguments["options"] = ops.Text(with_perturbed_literals(options.content, seed))
     return replace(call, args=tuple(arguments.values()))
-
-
-def _mapped_steps(steps: Iterable[ops.Step], change: Callable[[ops.Op], ops.Op]) -> tuple[ops.Step, ...]:
-    return tuple(replace(step, ops=_mapped_ops(step.ops, change)) for step in steps)
-
-
-def _mapped_ops(operations: Iterable[ops.Op], change: Callable[[ops.Op], ops.Op]) -> tuple[ops.Op, ...]:
-    mapped = []
-    for op in operations:
-        match op:
-            case ops.Loop() | ops.Threads() | ops.Callback():
-                op = ops.with_inner_steps(op, lambda steps: _mapped_steps(steps, change))
-            case ops.When():
-                op = replace(op, ops=_mapped_ops(op.ops, change))
-            case ops.Call() if op.on_success:
-                op = replace(op, on_success=_mapped_ops(op.on_success, change))
-        mapped.append(change(op))
-    return tuple(mapped)
