@@ -35,12 +35,12 @@ class NativeExecutor:
         self._spec, self._options, self._folder = spec, options, scratch / "native"
         self._folder.mkdir(exist_ok=True)
         self._files = attempt_program.FilesInFolder(spec.paths, self._folder)
-        self._built: tuple[Job, Device] | None = None
+        self._built: tuple[Run, Job, Device] | None = None
         self._executable = self._folder / ("repro.exe" if sys.platform == "win32" else "repro")
 
     def build(self, run: Run, job: Job, device: Device, library: str | None) -> None:
         """Makes the executable for a job. Raises InputError without a working compiler."""
-        if self._built == (job, device):
+        if self._built == (run, job, device):
             return
         recordings = [(key, run, path) for key, path in job.record.items()]
         for variant, keys in reference_variants(job.plan).items():
@@ -59,12 +59,12 @@ class NativeExecutor:
         )
         self._built = None
         attempt_program.build(lines, self._executable)
-        self._built = job, device
+        self._built = run, job, device
 
     def run(self, env: Mapping[str, str], output_folder: Path | None = None) -> Record:
         """Makes one attempt of the job that was built last. Its whole output goes to `output_folder`."""
         assert self._built
-        job, device = self._built
+        _, job, device = self._built
         with scratch_folder() as scratch:
             reply = self._supervise(job, scratch, env)
             if output_folder and "record" in reply:

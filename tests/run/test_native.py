@@ -225,3 +225,14 @@ def test_a_time_that_spinning_threads_could_explain_is_no_slowdown(replayed):
     )
     assert result["verdict"] == "skipped"
     assert "give the step more rounds" in result["reason"]
+
+
+def test_a_variant_with_the_same_calls_is_located_by_its_own_signature(replayed):
+    result = replayed(
+        "{user_event: gate}",
+        "{marker: queue, after: gate}",
+        "{threads: [[{finish: queue}], [{wait: gate}]]}",
+        head="timeout: 0.3\nintended: [deadlock]\nobserved: {symptom: hang, call: clWaitForEvents}\n"
+        "variants: {finishing: {observed: {call: clFinish}}}",
+    )
+    assert [result["verdict"], result["variants"]["finishing"]["verdict"]] == ["reproduced"] * 2
